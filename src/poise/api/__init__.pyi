@@ -1,0 +1,5 @@
+from .evaluating import evaluate as evaluate
+from .listing import rigs as rigs
+from .loading import load_problem as load_problem
+from .training import Trained as Trained
+from .training import train as train

@@ -1,0 +1,211 @@
+"""`poise train`."""
+
+import shlex
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from poise.api.controllers import baselines_of, maker
+from poise.api.evaluating import EPISODES, Progress, chosen_scenarios, silent, whole_number
+from poise.api.loading import RigLike, Source, TaskLike, configured, describe
+from poise.api.run_record import require_same, run_record
+from poise.control.equilibrium import DesignError, Unholdable
+from poise.control.modes import require_holdable
+from poise.control.problem import Problem
+from poise.core.compiling import CompileClock
+from poise.core.controller import Controller
+from poise.core.errors import InputError, Problems, unknown
+from poise.core.files import write_record
+from poise.core.saving import save_controller
+from poise.core.settings import Settings, find, gather
+from poise.core.units import quantity
+from poise.evaluation.comparison import Comparison, Result, compare, require_feasible
+from poise.evaluation.margins import deepest, margin_parameters
+from poise.evaluation.scenarios import Suite, plants, scenario
+from poise.learn.clone import Clone
+from poise.learn.policy import Policy
+from poise.learn.recipes import Recipe, adjusted, recipes_of
+from poise.learn.run_folder import KEPT, claimed, new_run_path, numbered_runs, read_run
+from poise.learn.stage import MAX_STEPS
+from poise.learn.training import Training
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A finished run."""
+
+    run: Path
+    steps: int
+    compile_seconds: float
+    """Of this call, as is `train_seconds`. The two do not overlap."""
+    train_seconds: float
+    policy: Policy
+    kept: str
+    """The stage whose policy did best in validation, and which the run folder stands for."""
+    comparison: Comparison
+
+    @property
+    def results(self) -> list[Result]:
+        return self.comparison.results
+
+    def as_json(self) -> dict[str, Any]:
+        times = {"compile_seconds": self.compile_seconds, "train_seconds": self.train_seconds}
+        own = {"run": str(self.run), "steps": self.steps, **times, "kept": self.kept}
+        return own | self.comparison.as_json()
+
+
+def train(
+    rig: RigLike,
+    *,
+    task: TaskLike = None,
+    recipe: str | Recipe | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    out: str | Path | None = None,
+    resume: bool = False,
+    start_from: Any = None,
+    episodes: int = EPISODES,
+    margins: bool = True,
+    settings: Settings = (),
+    config: str | Path | None = None,
+    progress: Progress = silent,
+) -> Trained:
+    """Design the baselines, run a recipe, and compare all of them on the task's first suite.
+
+    Args:
+        rig: A built-in rig's name, the path of a Python file, or a `Rig`.
+        recipe: A recipe's name, or a list of stages; by default "default".
+        seed: By default 0.
+        steps: Decisions to simulate in all, shared among the stages in proportion.
+        out: The run's folder; by default the next free `runs/RIG-N`.
+        resume: Carry on in `out`, or in the latest `runs/RIG-N`. What is not given is as it was.
+        start_from: A policy to train further, or any other controller to learn from.
+        episodes, margins: As in `evaluate`, for the final comparison.
+        settings, config: Changes to the rig, the task and the stages; the first wins.
+        progress: Called with a line of text as the work goes on.
+    """
+    given = {"task": task, "recipe": recipe, "seed": seed, "steps": steps}
+    given["from"] = str(start_from) if isinstance(start_from, Path) else start_from
+    source = describe(rig, task)
+    with Problems() as problems:
+        given["settings"] = gather(config, settings, problems)
+        out, stored = _resumed(source, out) if resume else (out, None)
+        if stored is not None:
+            given |= {key: old for key, old in stored["given"].items() if given[key] in (None, {})}
+            source = describe(rig, given["task"])  # type: ignore[arg-type]
+        problem, stages, make_start = _plan(source, given, problems)
+        chosen = chosen_scenarios(problem, None, {})
+        require_feasible(chosen, 1, episodes)
+        margin_parameters(problem)
+    record = run_record(source, problem, stages, given)
+    seed, about = record["identity"]["seed"], {key: record[key] for key in ("command", "interface")}
+    if stored is not None:
+        require_same(Path(out or ""), stored, record)
+    with CompileClock() as clock:
+        _describe_rest(problem, progress)
+        with claimed(Path(out or new_run_path(source.name)), resume=resume) as folder:
+            try:
+                if not folder.begun:
+                    folder.begin(record, source.file)
+                baselines = _baselines(source, problem, stages, progress)
+                for name, baseline in baselines.items():
+                    if isinstance(baseline, Controller):
+                        save_controller(folder.controller(name), baseline, about)
+                varied = scenario(problem, Suite(vary=True), {})
+                judge = plants(problem, [varied, *chosen], deepest(problem) if margins else 1)[0]
+                training = Training(
+                    problem, folder, judge, seed=seed, about=about, progress=progress
+                )
+                start, began, before = make_start(), time.monotonic(), clock.seconds
+                policies, kept = training.run(stages, baselines, start, given["steps"])  # type: ignore[arg-type]
+                spent = time.monotonic() - began - (clock.seconds - before)
+                everyone = {**baselines, **policies}
+                comparison = compare(
+                    problem,
+                    everyone,
+                    chosen,
+                    episodes=episodes,
+                    seed=seed,
+                    margins=margins,
+                    progress=progress,
+                )
+                trained = Trained(
+                    folder.path,
+                    training.steps,
+                    clock.seconds,
+                    spent,
+                    policies[kept],
+                    kept,
+                    comparison,
+                )
+                write_record(folder.path / "results.json", "results", trained.as_json())
+                from poise.views.report import write_report
+
+                write_report(folder.path, source.name, problem, comparison, training.rows)
+            except KeyboardInterrupt as stop:
+                words = ["poise", "train", str(source.file or source.name), "--resume", "--out"]
+                stop.add_note(f"To carry on: {shlex.join([*words, str(folder.path)])}")
+                raise
+    return trained
+
+
+def _resumed(source: Source, out: str | Path | None) -> tuple[Path, dict[str, Any] | None]:
+    """The folder to resume, and its record unless it was stopped before writing one."""
+    if out is None and not (runs := numbered_runs(source.name)):
+        raise InputError(f"There is no runs/{source.name}-N to resume. Name the folder with --out.")
+    path = runs[max(runs)] if out is None else Path(out)
+    return path, read_run(path) if (path / "run.json").exists() else None
+
+
+def _plan(source: Source, given: dict[str, Any], problems: Problems) -> tuple[Problem, Recipe, Any]:
+    """The problem, the stages, and a function that makes the controller to start from."""
+    for name, low, high in (("seed", 0, 2**32), ("steps", 1, MAX_STEPS)):
+        if given[name] is not None:
+            with problems.noted():
+                given[name] = whole_number(name, given[name], low, high)
+    problem, learning = configured(source, given["settings"], problems)
+    recipe, recipes = given["recipe"] or "default", recipes_of(source.task)
+    if isinstance(recipe, str):
+        recipe = recipes[find(recipe, recipes, source.name, "recipe")]
+    stages, taken = adjusted(recipe, learning, problems), [*baselines_of(source), "lqg"]
+    for stage in stages:
+        if stage.name in (*taken, KEPT):
+            problems.add(f"A stage cannot be named '{stage.name}'; that name is taken.")
+        if isinstance(stage, Clone) and stage.teacher and stage.teacher not in taken:
+            problems.add(unknown(source.name, "baseline or earlier stage", stage.teacher, taken))
+        stage.require_room()
+        taken.append(stage.name)
+    start = given["from"]
+    return problem, stages, (lambda: None) if start is None else maker(source, problem, start)
+
+
+def _describe_rest(problem: Problem, progress: Progress) -> None:
+    """Say where the rig rests, and stop if nothing could hold it there."""
+    try:
+        rest = problem.equilibrium
+        values = [*vars(rest.state).items(), *rest.command.items()]
+        shown = (f"{n} {quantity(float(x), problem.rig.unit(n))}" for n, x in values if not x.shape)
+        progress(f"At rest on the goal: {', '.join(shown)}")
+        require_holdable(problem.models)
+    except Unholdable:
+        raise
+    except DesignError as error:
+        progress(str(error))
+
+
+def _baselines(
+    source: Source, problem: Problem, stages: Recipe, progress: Progress
+) -> dict[str, Any]:
+    """The task's baselines and the recipe's teachers, as far as they can be designed."""
+    names = list(baselines_of(source))
+    if source.task.goals and any(getattr(stage, "teacher", "") == "lqg" for stage in stages):
+        names.append("lqg")
+    designed = {}
+    for name in dict.fromkeys(names):
+        progress(f"Designing {name}")
+        try:
+            designed[name] = maker(source, problem, name)()
+        except DesignError as error:
+            progress(f"There is no {name}. {error}")
+    return designed

@@ -1,0 +1,185 @@
+"""The `poise` command. Each subcommand calls the function of its name in `poise.api`."""
+
+import contextlib
+import sys
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from poise import api
+from poise.cli.printing import print_json, print_tables, progress
+from poise.core.errors import InputError, PoiseError
+
+app = App(
+    name="poise",
+    help="From a rig's equations to a classical baseline and a trained controller.",
+    version=lambda: version("poise"),
+    default_parameter=Parameter(negative=()),
+    exit_on_error=False,
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+
+
+@Parameter(name="*")
+@dataclass
+class Common:
+    """Options of every command that takes a rig.
+
+    Args:
+        task: One of the rig's tasks; by default its first.
+        set: KEY=VALUE, in SI units. It changes the plant and the design model. Repeatable.
+        config: A TOML file of such settings.
+        json: Print one JSON object.
+    """
+
+    task: str | None = None
+    set: list[str] = field(default_factory=list)
+    config: Path | None = None
+    json: bool = False
+
+    def call(self, function: Any, *arguments: Any, **options: Any) -> Any:
+        # What a user's file prints must not get into the results.
+        with contextlib.redirect_stdout(sys.stderr):
+            return function(
+                *arguments, task=self.task, settings=self.set, config=self.config, **options
+            )
+
+
+@app.command
+def rigs(rig: str | None = None, /, *, task: str | None = None, json: bool = False) -> None:
+    """List the built-in rigs, or show one rig with its parameters.
+
+    Args:
+        rig: A built-in rig or a Python file.
+        task: One of the rig's tasks; by default its first.
+        json: Print one JSON object.
+    """
+    from poise.views.tables import rig_tables
+
+    with contextlib.redirect_stdout(sys.stderr):
+        found = api.rigs(rig, task=task)
+    if json:
+        print_json({"rigs": found})
+    else:
+        print_tables(rig_tables(found, detailed=rig is not None))
+
+
+@app.command
+def train(
+    rig: str,
+    /,
+    *,
+    recipe: str | None = None,
+    seed: int | None = None,
+    steps: float | None = None,
+    out: Path | None = None,
+    resume: bool = False,
+    start_from: Annotated[str | None, Parameter(name="--from")] = None,
+    episodes: int = 1000,
+    margins: Annotated[bool, Parameter(negative="--no-margins")] = True,
+    common: Common = Common(),
+) -> None:
+    """Design the baselines, train a policy, and compare them.
+
+    Args:
+        rig: A built-in rig or a Python file.
+        recipe: The training plan; `poise rigs RIG` lists them.
+        seed: By default 0.
+        steps: Decisions to simulate in all; by default as the recipe says.
+        out: The run's folder; by default the next free runs/RIG-N.
+        resume: Carry on with an interrupted run.
+        start_from: A policy to train further, or another controller to learn from.
+        episodes: Episodes a scenario in the final comparison.
+        margins: Find how much delay and drift each controller survives.
+    """
+    progress(f"Loading {rig}")
+    from poise.views.tables import tables, verdict
+
+    trained = common.call(
+        api.train,
+        rig,
+        recipe=recipe,
+        seed=seed,
+        steps=steps,
+        out=out,
+        resume=resume,
+        start_from=start_from,
+        episodes=episodes,
+        margins=margins,
+        progress=progress,
+    )
+    if common.json:
+        print_json(trained.as_json())
+        return
+    closing = [
+        f"{trained.steps:,} steps in {trained.train_seconds:.1f} s, "
+        f"and {trained.compile_seconds:.1f} s of compiling.",
+        f"The run is in {trained.run}. It stands for '{trained.kept}'; see its report.html.",
+    ]
+    print_tables(tables(trained.comparison), [*verdict(trained.comparison), *closing])
+
+
+@app.command
+def evaluate(
+    rig: str,
+    /,
+    *controllers: str,
+    suite: str | None = None,
+    sweep: list[str] | None = None,
+    episodes: int = 1000,
+    seed: int = 0,
+    margins: bool = False,
+    common: Common = Common(),
+) -> None:
+    """Judge controllers on the same episodes.
+
+    Args:
+        rig: A built-in rig or a Python file.
+        controllers: Baselines by name, pretrained, pretrained:RECIPE, run folders, or RUN:STAGE.
+        suite: A named set of scenarios; by default the task's first.
+        sweep: KEY=A,B,C changes only the plant. A value may be relative, as 0.7x. Repeatable.
+        episodes: Episodes for each controller in each scenario.
+        seed: Chooses the episodes.
+        margins: Also find how much delay and drift each controller survives.
+    """
+    progress(f"Loading {rig}")
+    from poise.views.tables import tables, verdict
+
+    comparison = common.call(
+        api.evaluate,
+        rig,
+        *controllers,
+        suite=suite,
+        sweep=sweep or (),
+        episodes=episodes,
+        seed=seed,
+        margins=margins,
+        progress=progress,
+    )
+    if common.json:
+        print_json(comparison.as_json())
+    else:
+        print_tables(tables(comparison), verdict(comparison))
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run one command and return its exit status: 0 done, 1 the work failed, 2 bad input."""
+    try:
+        app(arguments)
+    except CycloptsError:
+        return 2
+    except PoiseError as error:
+        print(error, file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as stop:
+        print("\nStopped.", *getattr(stop, "__notes__", ()), file=sys.stderr)
+        return 130
+    return 0
+
+
+def main() -> None:
+    sys.exit(run())

@@ -1,0 +1,1 @@
+"""Classical control: equilibria, linear models, LQR, LQG and PID."""

@@ -1,0 +1,1 @@
+"""The description of a rig, its tasks and its controllers, and the one rollout."""

@@ -1,0 +1,72 @@
+"""Compilation: its options, its cache, its clock, and running compiled work side by side."""
+
+import functools
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import platformdirs
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+
+
+def compiled(function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
+    """`jax.jit`, for a function that is called from Python and not from other compiled code."""
+    return jax.jit(function, compiler_options=_OPTIONS, **options)
+
+
+def use_cache() -> None:
+    """Keep compiled code between runs, in the user's cache unless JAX has been given a folder."""
+    if jax.config.jax_compilation_cache_dir is None:
+        folder = platformdirs.user_cache_path("poise") / "compiled"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # A cache that cannot be read or written only costs time.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+
+
+@functools.cache
+def workers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, 8), thread_name_prefix="poise")
+
+
+def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map over threads. Small compiled programs keep one core busy each, and release the GIL."""
+    return list(workers().map(function, items))
+
+
+class CompileClock:
+    """Measures the seconds in which any thread traces, lowers or compiles."""
+
+    def __init__(self) -> None:
+        self._spans: list[tuple[float, float]] = []
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> "CompileClock":
+        jax.monitoring.register_event_duration_secs_listener(self._note)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        jax.monitoring.unregister_event_duration_listener(self._note)
+
+    def _note(self, event: str, duration_secs: float, **details: str | int) -> None:
+        if event.startswith("/jax/core/compile/"):
+            with self._lock:
+                self._spans.append((time.monotonic() - duration_secs, time.monotonic()))
+
+    @property
+    def seconds(self) -> float:
+        total, reached = 0.0, -1.0
+        with self._lock:
+            for start, end in sorted(self._spans):
+                total += max(0.0, end - max(start, reached))
+                reached = max(reached, end)
+        return total

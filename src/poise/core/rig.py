@@ -1,0 +1,111 @@
+"""A rig: its parameters, equations, sensors and actuators."""
+
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+
+from poise.core.integrate import runge_kutta
+from poise.core.parameters import Described, Parameter
+from poise.core.signals import Actuator, Sensor, Signal
+from poise.core.state import State, wrap
+
+_State = State
+
+
+class Rig(Described):
+    """A physical system, described once.
+
+    A subclass declares parameters, a `period`, sensors, actuators and a class `State`. It gives
+    its equations as `derivative(self, state, <actuators by name>)`, which returns a `State` of
+    rates. A rig in discrete time gives `step` instead, which returns the state one period later.
+    """
+
+    period: Any = Parameter(None, "s", low=1e-7, static=True)
+    """Seconds a tick."""
+    control_period: Any = Parameter(None, "s", low=1e-7, static=True)
+    """Seconds between decisions, a multiple of `period`. By default the same."""
+    substeps: Any = Parameter(None, low=1, high=1024, kind=int, static=True)
+    """Runge-Kutta steps a tick. By default, as many as halving the step shows to be needed."""
+    delay: Any = Parameter(0.0, "s", low=0.0)
+    """Seconds by which every reading is late, on top of each sensor's own delay."""
+    max_delay: Any = Parameter(None, "s", low=0.0, static=True)
+    """The longest `delay` that a margin is sought up to. By default 20 decisions more."""
+
+    State: ClassVar[Any]
+    derivative: ClassVar[Callable[..., Any]]
+    sensors: ClassVar[dict[str, Sensor]] = {}
+    actuators: ClassVar[dict[str, Actuator]] = {}
+    _effects: ClassVar[dict[str, dict[str, str]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        own = {name: one for name, one in vars(cls).items() if isinstance(one, Signal)}
+        cls.sensors = cls.sensors | {n: s for n, s in own.items() if isinstance(s, Sensor)}
+        cls.actuators = cls.actuators | {n: a for n, a in own.items() if isinstance(a, Actuator)}
+        cls._effects = dict(cls._effects)
+        for name, signal in own.items():
+            declared = signal.parameters()
+            cls.parameters |= {one.name: one for one in declared.values()}
+            cls._effects[name] = {effect: one.name for effect, one in declared.items()}
+
+    def step(self, state: Any, **inputs: Any) -> Any:
+        """The state one period later."""
+        return self.integrated(state, inputs, self.substeps or 1)
+
+    def integrated(self, state: Any, inputs: Mapping[str, Any], substeps: Any) -> Any:
+        # The equations need only hold within the limits: no root of a level just below empty.
+        def rate(at: _State) -> _State:
+            return self.derivative(at.clipped(), **inputs)
+
+        return runge_kutta(rate, state, self.period, substeps)
+
+    @property
+    def continuous(self) -> bool:
+        """Whether the rig advances by integrating `derivative`."""
+        return type(self).step is Rig.step
+
+    @property
+    def decision_period(self) -> float:
+        return float(self.control_period or self.period)
+
+    @property
+    def longest_delay(self) -> float:
+        declared = self.max_delay
+        return float(self.delay + 20 * self.decision_period if declared is None else declared)
+
+    def effects(self, signal: str) -> SimpleNamespace:
+        """The settings of a sensor or actuator. An effect that it lacks is None."""
+        return SimpleNamespace(**{e: self.values[key] for e, key in self._effects[signal].items()})
+
+    def limits(self, actuator: str) -> tuple[Any, Any]:
+        given = self.effects(actuator)
+        return (-given.limit, given.limit) if hasattr(given, "limit") else (given.low, given.high)
+
+    def wraps(self, name: str) -> bool:
+        """Whether a sensor or state variable is an angle that goes all the way round."""
+        sensor = self.sensors.get(name)
+        if sensor is not None and (sensor.wraps or sensor.reads is not None):
+            return sensor.wraps
+        return name in self.State.variables and bool(self.State.variables[name].wraps)
+
+    def read(self, sensor: str, state: _State) -> Any:
+        """What a sensor would read without noise, steps or delay."""
+        reads = self.sensors[sensor].reads
+        value = state[sensor] if reads is None else reads(self, state)
+        return jnp.asarray(value, jnp.result_type(float))
+
+    def quantity(self, name: str, state: _State) -> Any:
+        """The true value of a state variable, or else of a sensor."""
+        return state[name] if name in state.variables else self.read(name, state)
+
+    def difference(self, name: str, value: Any, other: Any) -> Any:
+        """`value - other` for a `quantity`, the short way round if that is an angle."""
+        variable = self.State.variables.get(name)
+        wraps = variable.wraps if variable else self.wraps(name)
+        return wrap(value - other) if wraps else value - other
+
+    def unit(self, name: str) -> str:
+        """The unit of a state variable, sensor or actuator."""
+        return str((self.actuators | self.sensors | self.State.variables)[name].unit)

@@ -1,0 +1,93 @@
+"""A controller's episodes, run in batches and reduced to figures."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from poise.core.compiling import compiled
+from poise.core.controller import Controller
+from poise.core.random import Seed
+from poise.core.rollout import episode
+from poise.core.simulator import Simulator
+from poise.core.trace import Metric, Trace
+
+LANES = 128
+"""Episodes a batch. One size for every count means one compilation."""
+_STEPS_A_BATCH = 2**23
+
+
+class Scores(NamedTuple):
+    """Each field has one entry an episode."""
+
+    succeeded: Any
+    failed: Any
+    diverged: Any
+    metrics: dict[str, Metric]
+
+    @property
+    def success_rate(self) -> float:
+        return float(np.mean(self.succeeded))
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Higher is better: the share of successes first, then the mean return."""
+        return self.success_rate, float(np.mean(self.metrics["return"].value))
+
+
+def score(simulator: Simulator, trace: Trace, seed: Seed, row: Any) -> Scores:
+    """Judge one episode."""
+    rig, task = simulator.parts(simulator.begin(seed, row).drawn, row)
+    saturated, rates = [], {}
+    for name, actuator in rig.actuators.items():
+        command, (low, high) = trace.steps.command[name], rig.limits(name)
+        margin = 1e-4 * (high - low)
+        saturated.append(trace.mean((command <= low + margin) | (command >= high - margin)))
+        rate = jnp.abs(command - trace.steps.previous[name]) / simulator.period
+        key = "command_rate" if len(rig.actuators) == 1 else f"{name}_rate"
+        rates[key] = Metric(trace.mean(rate), f"{actuator.unit or 1}/s", over="all")
+    general = {
+        "return": Metric(jnp.sum(jnp.where(trace.live, trace.reward, 0.0)), over="all"),
+        "saturation": Metric(jnp.mean(jnp.stack(saturated)), "%", over="all"),
+    }
+    succeeded = task.succeeded(rig, trace) & ~trace.failed
+    metrics = general | rates | task.metrics(rig, trace)
+    return Scores(succeeded, trace.failed, jnp.any(trace.diverged), metrics)
+
+
+@compiled
+def _batch(simulator: Simulator, controller: Controller, seeds: Seed) -> tuple[Scores, Trace]:
+    def one(seed: Seed, row: Any) -> tuple[Scores, Trace]:
+        trace = episode(simulator, controller, seed, row)
+        return score(simulator, trace, seed, row), trace
+
+    scores, traces = jax.vmap(one)(seeds, jnp.arange(len(seeds[0])))
+    images = [name for name, sensor in simulator.rig.sensors.items() if sensor.image]
+    signals = {name: value for name, value in traces.signals.items() if name not in images}
+    return scores, jax.tree.map(lambda value: value[0], traces._replace(signals=signals))
+
+
+def batches(simulator: Simulator, seeds: Seed, lanes: int) -> Iterator[tuple[Simulator, Seed]]:
+    """The seeds in full batches, each with its own tables. The last is padded with repeats."""
+    for start in range(0, len(seeds[0]), lanes):
+        first, second = (np.resize(words[start : start + lanes], lanes) for words in seeds)
+        pool = simulator.tables_for((first, second))
+        yield dataclasses.replace(simulator, pool=pool), (first, second)
+
+
+def run_episodes(
+    simulator: Simulator, controller: Controller, seeds: Seed, lanes: int = LANES
+) -> tuple[Scores, Trace]:
+    """The scores of one episode for each seed, and the first episode's trace."""
+    simulator = simulator.at_period(controller.period)
+    lanes = max(1, min(lanes, _STEPS_A_BATCH // simulator.decisions))
+    scores, example = [], None
+    for plant, batch in batches(simulator, seeds, lanes):
+        found, trace = _batch(plant, controller, batch)
+        scores.append(jax.device_get(found))
+        example = example or jax.device_get(trace)
+    assert example is not None
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(seeds[0])], *scores), example

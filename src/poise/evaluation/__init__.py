@@ -1,0 +1,1 @@
+"""Judging controllers on paired scenarios."""

@@ -1,0 +1,26 @@
+"""Intervals and summaries."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from poise.core.trace import Metric
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def wilson(successes: int, episodes: int) -> tuple[float, float]:
+    """The 95% Wilson score interval of a success rate."""
+    centre = successes + _Z**2 / 2
+    half = _Z * math.sqrt(successes * (episodes - successes) / episodes + _Z**2 / 4)
+    low, high = ((centre + side * half) / (episodes + _Z**2) for side in (-1, 1))
+    return 0.0 if successes == 0 else low, 1.0 if successes == episodes else high
+
+
+def summary(metric: Metric, failed: np.ndarray) -> float | None:
+    """A metric over the episodes that count for it, or None if there are none."""
+    values = np.asarray(metric.value, float)
+    values = values[~failed] if metric.over == "survivors" else values
+    values = values[np.isfinite(values)]
+    return float(getattr(np, metric.summary)(values)) if len(values) else None

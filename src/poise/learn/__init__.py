@@ -1,0 +1,1 @@
+"""Learned controllers and the stages that train them."""

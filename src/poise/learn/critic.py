@@ -1,0 +1,87 @@
+"""The value function, on true state."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+
+from poise.core.compiling import compiled
+from poise.learn.advantages import advantages
+from poise.learn.descent import Learner, descend, new_learner
+from poise.learn.experience import Experience, rows_of
+from poise.learn.networks import Dense, new_network
+from poise.learn.policy import Normaliser, normaliser_for
+
+
+class Critic(NamedTuple):
+    """value = offset + spread * network(inputs). The first two follow the returns, so that the
+    network's targets stay near unit size whatever the rewards are."""
+
+    learner: Learner
+    normaliser: Normaliser
+    offset: Any
+    spread: Any
+
+
+class Targets(NamedTuple):
+    """Arrays of (steps, environments, ...) to learn from."""
+
+    inputs: Any
+    returns: Any
+    """In the network's own units."""
+    live: Any
+
+
+def new_critic(generator: np.random.Generator, samples: np.ndarray, width: int) -> Critic:
+    network = new_network(generator, samples.shape[-1], [width] * 2, 1)
+    return Critic(new_learner(network), normaliser_for(samples), np.float32(0), np.float32(1))
+
+
+def _inputs(critic: Critic, truth: Any) -> Any:
+    return jnp.clip(critic.normaliser(truth), -10.0, 10.0)
+
+
+def values(critic: Critic, truth: Any) -> Any:
+    """The value of each of (steps, environments) states."""
+    inputs = _inputs(critic, truth).reshape(-1, truth.shape[-1]).T
+    output = critic.learner.weights(None, inputs)[1].reshape(truth.shape[:-1])
+    return critic.offset + critic.spread * output
+
+
+@compiled
+def assess(
+    critic: Critic, experience: Experience, discount: Any, smoothing: Any, follow: Any
+) -> tuple[Critic, Any, Targets]:
+    """The critic rescaled by `follow` of the way to these returns, the normalised advantages, and
+    the critic's targets."""
+    value, live = values(critic, experience.truth), experience.live
+    advantage = advantages(experience.reward, value, experience.terminal, live, discount, smoothing)
+    returns = value[:-1] + advantage
+
+    offset = critic.offset + follow * (jnp.mean(returns, where=live) - critic.offset)
+    spread = jnp.sqrt(jnp.mean((returns - offset) ** 2, where=live)) + 1e-3 * jnp.abs(offset) + 1e-8
+    spread = critic.spread + follow * (spread - critic.spread)
+    # The last layer takes up the change of scale, so that no value moves.
+    last = critic.learner.weights.output
+    bias = (critic.spread * last.bias + critic.offset - offset) / spread
+    last = Dense(last.weight * (critic.spread / spread), bias)
+    learner = eqx.tree_at(lambda learner: learner.weights.output, critic.learner, last)
+
+    advantage -= jnp.mean(advantage, where=live)
+    advantage = jnp.where(live, advantage / (jnp.std(advantage, where=live) + 1e-12), 0.0)
+    targets = Targets(_inputs(critic, experience.truth[:-1]), (returns - offset) / spread, live)
+    return Critic(learner, critic.normaliser, offset, spread), advantage, targets
+
+
+@compiled
+def improve_critic(critic: Critic, targets: Targets, batches: Any, rate: Any) -> tuple[Critic, Any]:
+    """The critic after a step for each minibatch, and its last error."""
+
+    def loss(network: Any, rows: Any) -> tuple[Any, Any]:
+        inputs, returns, live = (rows_of(array, rows.ravel()) for array in targets)
+        error = jnp.mean(jnp.where(live, network(None, inputs.T)[1][0] - returns, 0.0) ** 2)
+        return error, error
+
+    learner, errors = descend(loss, critic.learner, batches, rate)
+    return critic._replace(learner=learner), errors[-1]

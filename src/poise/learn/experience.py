@@ -1,0 +1,208 @@
+"""Collecting experience with a noisy policy, and replaying it through a network."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from poise.core.compiling import compiled
+from poise.core.controller import Controller, Signals
+from poise.core.random import Random, Seed, episode_seeds, host_generator
+from poise.core.rollout import Slot, open_slot, rollout, seen_by
+from poise.core.simulator import Simulator, World
+from poise.learn.networks import Network
+from poise.learn.policy import Normaliser, Policy, stacked
+
+
+class Inputs(NamedTuple):
+    """What a network saw. Arrays are (steps, environments, ...)."""
+
+    vector: Any
+    """The features, before they are normalised."""
+    images: Any = None
+    """Each frame once, as bytes, after those that were already in the stack at the first step."""
+    age: Any = None
+    """Decisions since the episode began."""
+    memory: Any = None
+
+
+class Experience(NamedTuple):
+    inputs: Inputs
+    mean: Any
+    action: Any
+    label: Any
+    """The teacher's action."""
+    truth: Any
+    """The critic's inputs, with one more step at the end."""
+    reward: Any
+    live: Any
+    terminal: Any
+    """The episode ended here for good, and not merely for lack of time."""
+
+
+class Arena(NamedTuple):
+    """The environments that a stage trains in."""
+
+    slots: Slot
+    pool: dict[str, Any]
+
+
+def _fresh_memory(policy: Policy, teacher: Controller | None) -> Any:
+    return policy.reset(), teacher and teacher.reset()
+
+
+@compiled
+def _open(simulator: Simulator, policy: Policy, teacher: Controller | None, seeds: Seed) -> Slot:
+    def one(seed: Seed) -> Slot:
+        slot = open_slot(simulator, _fresh_memory(policy, teacher), seed)
+        # First episodes are cut short at random, so that later ones do not begin in step.
+        return slot._replace(left=1 + Random(seed, "stagger").index(simulator.decisions))
+
+    return jax.vmap(one)(seeds)
+
+
+def open_arena(
+    simulator: Simulator,
+    policy: Policy,
+    teacher: Controller | None,
+    seed: int,
+    name: str,
+    size: int,
+) -> Arena:
+    pool = simulator.tables_for(episode_seeds(seed, f"tables of {name}", 4 * size))
+    simulator = dataclasses.replace(simulator, pool=pool)
+    return Arena(
+        _open(simulator, policy, teacher, episode_seeds(seed, f"train {name}", size)), pool
+    )
+
+
+def refreshed(arena: Arena, simulator: Simulator, seed: int, purpose: str) -> Arena:
+    """The arena with new tables in some of the rows that no episode is using."""
+    if not arena.pool:
+        return arena
+    used = np.asarray(arena.slots.world.row)
+    idle = np.setdiff1d(np.arange(4 * len(used)), used)
+    rows = host_generator(seed, purpose).permutation(idle)[: max(len(used) // 4, 1)]
+    new = simulator.tables_for(episode_seeds(seed, purpose, len(rows)))
+    return arena._replace(
+        pool={n: jnp.asarray(x).at[rows].set(new[n]) for n, x in arena.pool.items()}
+    )
+
+
+def _finite(values: Any) -> Any:
+    return jnp.where(jnp.abs(values) < 1e30, values, 0.0)
+
+
+@functools.partial(compiled, static_argnames="steps")
+def collect(
+    simulator: Simulator,
+    policy: Policy,
+    teacher: Controller | None,
+    arena: Arena,
+    noise: Any,
+    teacher_share: Any,
+    steps: int,
+) -> tuple[Arena, Experience, dict[str, Any]]:
+    """Step every environment under the policy, or a blend with the teacher, plus Gaussian noise."""
+    simulator = dataclasses.replace(simulator, pool=arena.pool)
+
+    def decide(memories: Any, signals: Signals, world: World) -> tuple[Any, Signals, Any]:
+        (own, taught), label = memories, None
+        new, vector, mean = policy.act(
+            own, seen_by(policy, simulator, signals, world), world.applied
+        )
+        action = mean
+        if teacher is not None:
+            told = seen_by(teacher, simulator, signals, world)
+            taught, command = teacher.step(taught, told, world.applied)
+            label = _finite(policy.commands.action_for(command))
+            action = mean + teacher_share * (label - mean)
+        action += noise * Random(world.seed, "explore", world.tick).normal(mean.shape)
+        inputs = Inputs(_finite(vector), age=world.tick // simulator.stride)
+        if policy.frames is not None:
+            inputs = inputs._replace(images=new["frames"][0])
+        if policy.network.memory_size:
+            inputs = inputs._replace(memory=_finite(own["network"]))
+        truth = _finite(jnp.concatenate([simulator.truth(world), vector]))
+        notes = inputs, _finite(mean), _finite(action), label, truth
+        return (new, taught), policy.commands(action), notes
+
+    def one(slot: Slot) -> tuple[Slot, Experience, dict[str, Any]]:
+        after, trace, notes = rollout(
+            simulator, decide, slot, steps, _fresh_memory(policy, teacher)
+        )
+        inputs, mean, action, label, truth = notes
+        if policy.frames is not None:
+            earlier = slot.memory[0]["frames"][:-1][::-1]
+            inputs = inputs._replace(images=jnp.concatenate([earlier, inputs.images]))
+        world, signals = simulator.sense(after.world)
+        truth = jnp.concatenate([truth, decide(after.memory, signals, world)[2][-1][None]])
+        live = trace.live
+        counts = {
+            "steps": live,
+            "reward": jnp.where(live, trace.reward, 0.0),
+            "episodes": ~live,
+            "failed": live & trace.steps.failed,
+            "diverged": trace.diverged,
+        }
+        terminal = trace.steps.failed | trace.steps.finished
+        return (
+            after,
+            Experience(inputs, mean, action, label, truth, trace.reward, live, terminal),
+            counts,
+        )
+
+    slots, experience, counts = jax.vmap(one, out_axes=(0, 1, 1))(arena.slots)
+    return arena._replace(slots=slots), experience, jax.tree.map(jnp.sum, counts)
+
+
+def rows_of(array: Any, rows: Any) -> Any:
+    """Entries of a (steps, environments, ...) array by flat index."""
+    flat = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+    return flat.at[rows].get(mode="promise_in_bounds")
+
+
+def replay(network: Network, normaliser: Normaliser, inputs: Inputs, rows: Any) -> Any:
+    """The network's outputs (length, sequences, outputs) for flat indices (length, sequences)."""
+    steps, width = inputs.vector.shape[:2]
+
+    def one(memory: Any, row: Any) -> tuple[Any, Any]:
+        image = None
+        if inputs.images is not None:
+            count = len(inputs.images) - steps + 1
+            back = jnp.minimum(jnp.arange(count)[:, None], rows_of(inputs.age, row))
+            image = stacked(rows_of(inputs.images, row + (count - 1 - back) * width))
+        if memory is not None:
+            memory = jnp.where(rows_of(inputs.age, row) == 0, 0.0, memory)
+        memory, output = network(memory, normaliser(rows_of(inputs.vector, row)).T, image)
+        return memory, output.T
+
+    return jax.lax.scan(
+        one, None if inputs.memory is None else rows_of(inputs.memory, rows[0]).T, rows
+    )[1]
+
+
+def minibatches(
+    generator: np.random.Generator,
+    shape: tuple[int, int],
+    length: int,
+    size: int,
+    epochs: int,
+    filled: int | None = None,
+) -> np.ndarray:
+    """Flat indices (minibatches, length, sequences) into experience of `shape`, shuffled.
+
+    Only the first `filled` environments are drawn from, as often as if all were.
+    """
+    steps, width = shape
+    columns = np.arange(width, dtype=np.int32) % (filled or width)
+    starts = (
+        np.arange(0, steps - length + 1, length, dtype=np.int32)[:, None] * width + columns
+    ).ravel()
+    sequences = min(max(size // length, 1), len(starts))
+    whole = len(starts) // sequences * sequences
+    order = np.concatenate([generator.permutation(starts)[:whole] for _ in range(epochs)])
+    return order.reshape(-1, 1, sequences) + np.arange(length, dtype=np.int32)[:, None] * width

@@ -1,0 +1,1 @@
+"""The built-in rigs. Each is a package written as a user would write a rig file."""
