@@ -1,3 +1,10 @@
+from . import api as api
+from . import gym as gym
+from . import runtime as runtime
+from .api.checking import check as check
+from .api.evaluating import evaluate as evaluate
+from .api.loading import load_problem as load_problem
+from .api.training import train as train
 from .control.lqg_design import LqgWeights as LqgWeights
 from .control.pid import pid as pid
 from .control.problem import Problem as Problem
@@ -13,6 +20,10 @@ from .core.parameters import option as option
 from .core.parameters import parameter as parameter
 from .core.random import Random as Random
 from .core.rig import Rig as Rig
+from .core.scene import Box as Box
+from .core.scene import Rod as Rod
+from .core.scene import Shape as Shape
+from .core.scene import Sphere as Sphere
 from .core.signals import Actuator as Actuator
 from .core.signals import Sensor as Sensor
 from .core.state import State as State
@@ -25,11 +36,6 @@ from .core.trace import Metric as Metric
 from .core.trace import Step as Step
 from .core.trace import Trace as Trace
 from .evaluation.scenarios import Suite as Suite
-
-from . import api as api
-from .api.evaluating import evaluate as evaluate
-from .api.loading import load_problem as load_problem
-from .api.training import train as train
 from .learn.clone import Clone as Clone
 from .learn.features import Features as Features
 from .learn.features import filtered_features as filtered_features

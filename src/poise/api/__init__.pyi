@@ -1,3 +1,5 @@
+from .checking import check as check
+from .creating import new as new
 from .evaluating import evaluate as evaluate
 from .listing import rigs as rigs
 from .loading import load_problem as load_problem

@@ -1,22 +1,33 @@
 """From a controller's name on the command line to the controller."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from poise.api.loading import Source, task_name
+from poise.api.loading import Source, run_file, task_name
+from poise.control.pid import pid
 from poise.control.problem import Problem
 from poise.control.tuning import lqg
 from poise.core.controller import Controller
-from poise.core.errors import InputError, unknown
+from poise.core.errors import InputError, PoiseError, Problems, explain, unknown
+from poise.core.parameters import Parameter
 from poise.core.saving import load_controller
-from poise.core.settings import find
+from poise.core.settings import find, pairs, value_for
+from poise.core.task import Task
+from poise.evaluation.adopting import adopted
+from poise.evaluation.comparison import Entrant
 from poise.learn.run_folder import KEPT, controller_path, read_run
 
 
-def baselines_of(source: Source) -> Mapping[str, Callable[[Problem], Any]]:
-    """The task's own baselines, or else `lqg` if it has a goal."""
-    return source.task.baselines or ({"lqg": lqg} if source.task.goals else {})
+def designers_of(task: Task) -> Mapping[str, Callable[[Problem], Any]]:
+    """Every baseline that can be asked for: the task's own, and `lqg` if it has a goal."""
+    return {**({"lqg": lqg} if task.goals else {}), **task.baselines}
+
+
+def baselines_of(source: Source) -> list[str]:
+    """The baselines that a policy is compared with: the task's own, or else `lqg`."""
+    return list(source.task.baselines or designers_of(source.task))
 
 
 def pretrained_of(source: Source) -> dict[str, Path]:
@@ -46,28 +57,75 @@ def _saved(text: str) -> Path | None:
     return saved[find(stage, saved, folder, "controller")]
 
 
-def maker(source: Source, problem: Problem, given: Any) -> Callable[[], Any]:
+def _pid(problem: Problem, text: str) -> Controller:
+    """From text such as `kp=2,ki=0.5`."""
+    names = list(inspect.signature(pid).parameters)[1:]
+    options: dict[str, Any] = {}
+    with Problems() as problems:
+        for key, value in pairs(
+            [part for part in text.split(",") if part.strip()], problems
+        ).items():
+            with problems.noted():
+                name = find(key, names, "pid", "setting")
+                declared = Parameter(
+                    0.0, kind=str if name in ("sensor", "actuator") else float, name=name
+                )
+                options[name] = value_for(declared, value)
+        if not text.strip():
+            problems.add("Give the PID its gains, as in pid:kp=2,ki=0.5,kd=0.1.")
+    return pid(problem, **options)
+
+
+def _from_file(problem: Problem, path: Path, name: str) -> Entrant:
+    def load() -> Any:
+        found = vars(run_file(path, again=True))
+        if name not in found:
+            own = [n for n, x in found.items() if getattr(x, "__module__", "") == found["__name__"]]
+            raise InputError(unknown(path.name, "controller", name, own))
+        return found[name]
+
+    return adopted(problem, load)
+
+
+def maker(source: Source, problem: Problem, given: Any) -> Callable[[], Entrant]:
     """Check what was asked for now, and return a function that does the slow work of designing."""
-    if isinstance(given, Controller):
-        return lambda: given
-    text, baselines = (
-        str(given),
-        {**({"lqg": lqg} if source.task.goals else {}), **baselines_of(source)},
-    )
+    if not isinstance(given, str | Path):
+        return lambda: adopted(problem, lambda: given)
+    text, baselines = str(given), designers_of(source.task)
     head, _, tail = text.partition(":")
+    file, _, name = text.rpartition(":")
     if isinstance(given, str) and text in baselines:
-        return lambda: baselines[text](problem)
-    if isinstance(given, str) and head == "pretrained":
+        return lambda: _designed(problem, baselines[text])
+    if file.lower().endswith(".py") or text.lower().endswith(".py"):
+        if not file.lower().endswith(".py"):
+            raise InputError(f"Name the function or class in that file too, as {text}:NAME.")
+        if not Path(file).is_file():
+            raise InputError(f"There is no file {file}.")
+        return lambda: _from_file(problem, Path(file), name)
+    if isinstance(given, str) and head.lower() == "pid":
+        controller = _pid(problem, tail)
+    elif isinstance(given, str) and head == "pretrained":
         shipped = pretrained_of(source)
         if not shipped:
             raise InputError(f"No weights ship for {source.name}. Use `poise train` to make some.")
         path = shipped[find(tail or "default", shipped, source.name, "pretrained recipe")]
+        controller, _ = load_controller(path, problem.interface)
     elif (saved := _saved(text)) is not None:
-        path = saved
+        controller, _ = load_controller(saved, problem.interface)
     else:
-        names = [*baselines, *(["pretrained"] if pretrained_of(source) else [])]
+        names = [*baselines, *(["pretrained"] if pretrained_of(source) else []), "pid"]
         raise InputError(
-            f"{unknown(source.name, 'controller', text, names)} A run folder will do as well."
+            f"{unknown(source.name, 'controller', text, names)} "
+            "A run folder or FILE.py:NAME will do as well."
         )
-    controller, _ = load_controller(path, problem.interface)
     return lambda: controller
+
+
+def _designed(problem: Problem, baseline: Callable[[Problem], Any]) -> Entrant:
+    try:
+        made = baseline(problem)
+    except PoiseError:
+        raise
+    except Exception as error:
+        raise InputError(explain(error)) from error
+    return adopted(problem, lambda: made)

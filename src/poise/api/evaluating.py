@@ -6,11 +6,13 @@ from typing import Any
 
 from poise.api.controllers import maker
 from poise.api.loading import RigLike, TaskLike, configured, describe
+from poise.control.equilibrium import DesignError
 from poise.control.problem import Problem
 from poise.core.errors import InputError, Problems
+from poise.core.files import read_record, write_record
 from poise.core.parameters import Parameter
 from poise.core.settings import Settings, find, gather, pairs
-from poise.evaluation.comparison import Comparison, compare, require_feasible
+from poise.evaluation.comparison import Broken, Comparison, Entrant, compare, require_feasible
 from poise.evaluation.scenarios import Scenario, Suite, scenarios, suites_of
 
 Progress = Callable[[str], None]
@@ -46,6 +48,7 @@ def evaluate(
     episodes: int = EPISODES,
     seed: int = 0,
     margins: bool = False,
+    out: str | Path | None = None,
     settings: Settings = (),
     config: str | Path | None = None,
     progress: Progress = silent,
@@ -54,12 +57,13 @@ def evaluate(
 
     Args:
         rig: A built-in rig's name, the path of a Python file, or a `Rig`.
-        controllers: Baselines by name, "pretrained", run folders or `Controller` objects, or a
-            mapping from labels to those.
+        controllers: Baselines by name, "pretrained", run folders, "pid:kp=...", "FILE.py:NAME",
+            functions or controller objects, or a mapping from labels to those.
         suite: The named set of scenarios; by default the task's first.
         sweep: Values for parameters of the plant alone, as {"mass": [0.02, "1.5x"]}.
         episodes: Episodes for each controller in each scenario.
         margins: Also find how much delay and drift each controller survives.
+        out: A folder for `results.csv`, `results.json` and `report.html`.
         settings, config: Changes to both the plant and the design model; the first wins.
         progress: Called with a line of text as the work goes on.
     """
@@ -74,11 +78,44 @@ def evaluate(
             seed = whole_number("seed", seed, 0, 2**32)
         chosen = chosen_scenarios(problem, suite, pairs(sweep, problems))
         require_feasible(chosen, len(makers), episodes)
+    folder = None if out is None else _report_folder(Path(out))
     progress(f"Preparing {', '.join(makers)}")
-    made = {label: make() for label, make in makers.items()}
-    return compare(
+    made: dict[str, Entrant] = {}
+    for label, make in makers.items():
+        try:
+            made[label] = make()
+        except DesignError as error:
+            made[label] = Broken(str(error))
+    comparison = compare(
         problem, made, chosen, episodes=episodes, seed=seed, margins=margins, progress=progress
     )
+    if folder is not None:
+        from poise.views.report import write_report
+
+        write_record(folder / "results.json", "results", comparison.as_json())
+        write_report(folder, source.name, problem, comparison)
+    return comparison
+
+
+def _report_folder(path: Path) -> Path:
+    """A new or empty folder, or one whose earlier evaluation is to be replaced."""
+    if (path / "run.json").exists():
+        raise InputError(
+            f"{path} holds a training run, whose report would be lost. Give another --out."
+        )
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot use {path} for the report: {error.strerror}.") from None
+    ours = ("results.json", "results.csv", "report.html", "plot.png", "animation.gif")
+    if held := [name for name in ours if (path / name).exists()]:
+        try:
+            read_record(path / "results.json", "results", {})
+        except InputError:
+            raise InputError(
+                f"{path} already has a {held[0]} of its own. Give another --out."
+            ) from None
+    return path
 
 
 def _labelled(controllers: tuple[Any, ...]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`poise train`."""
 
+import contextlib
 import shlex
 import time
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from poise.api.controllers import baselines_of, maker
 from poise.api.evaluating import EPISODES, Progress, chosen_scenarios, silent, whole_number
 from poise.api.loading import RigLike, Source, TaskLike, configured, describe
 from poise.api.run_record import require_same, run_record
-from poise.control.equilibrium import DesignError, Unholdable
+from poise.control.equilibrium import DesignError, Unholdable, rest_in_words
 from poise.control.modes import require_holdable
 from poise.control.problem import Problem
 from poise.core.compiling import CompileClock
@@ -19,8 +20,14 @@ from poise.core.errors import InputError, Problems, unknown
 from poise.core.files import write_record
 from poise.core.saving import save_controller
 from poise.core.settings import Settings, find, gather
-from poise.core.units import quantity
-from poise.evaluation.comparison import Comparison, Result, compare, require_feasible
+from poise.evaluation.comparison import (
+    Broken,
+    Comparison,
+    Entrant,
+    Result,
+    compare,
+    require_feasible,
+)
 from poise.evaluation.margins import deepest, margin_parameters
 from poise.evaluation.scenarios import Suite, plants, scenario
 from poise.learn.clone import Clone
@@ -104,20 +111,21 @@ def train(
         require_same(Path(out or ""), stored, record)
     with CompileClock() as clock:
         _describe_rest(problem, progress)
+        start = None if make_start is None else _traced(make_start(), "--from")
         with claimed(Path(out or new_run_path(source.name)), resume=resume) as folder:
             try:
                 if not folder.begun:
                     folder.begin(record, source.file)
                 baselines = _baselines(source, problem, stages, progress)
                 for name, baseline in baselines.items():
-                    if isinstance(baseline, Controller):
+                    with contextlib.suppress(InputError):  # a plain function is only in its file
                         save_controller(folder.controller(name), baseline, about)
                 varied = scenario(problem, Suite(vary=True), {})
                 judge = plants(problem, [varied, *chosen], deepest(problem) if margins else 1)[0]
                 training = Training(
                     problem, folder, judge, seed=seed, about=about, progress=progress
                 )
-                start, began, before = make_start(), time.monotonic(), clock.seconds
+                began, before = time.monotonic(), clock.seconds
                 policies, kept = training.run(stages, baselines, start, given["steps"])  # type: ignore[arg-type]
                 spent = time.monotonic() - began - (clock.seconds - before)
                 everyone = {**baselines, **policies}
@@ -177,16 +185,13 @@ def _plan(source: Source, given: dict[str, Any], problems: Problems) -> tuple[Pr
         stage.require_room()
         taken.append(stage.name)
     start = given["from"]
-    return problem, stages, (lambda: None) if start is None else maker(source, problem, start)
+    return problem, stages, None if start is None else maker(source, problem, start)
 
 
 def _describe_rest(problem: Problem, progress: Progress) -> None:
     """Say where the rig rests, and stop if nothing could hold it there."""
     try:
-        rest = problem.equilibrium
-        values = [*vars(rest.state).items(), *rest.command.items()]
-        shown = (f"{n} {quantity(float(x), problem.rig.unit(n))}" for n, x in values if not x.shape)
-        progress(f"At rest on the goal: {', '.join(shown)}")
+        progress(f"At rest on the goal: {rest_in_words(problem.rig, problem.equilibrium)}")
         require_holdable(problem.models)
     except Unholdable:
         raise
@@ -205,7 +210,14 @@ def _baselines(
     for name in dict.fromkeys(names):
         progress(f"Designing {name}")
         try:
-            designed[name] = maker(source, problem, name)()
+            designed[name] = _traced(maker(source, problem, name)(), name)
         except DesignError as error:
             progress(f"There is no {name}. {error}")
     return designed
+
+
+def _traced(entrant: Entrant, name: str) -> Controller:
+    if isinstance(entrant, Controller):
+        return entrant
+    reason = entrant.error if isinstance(entrant, Broken) else entrant.reason
+    raise InputError(f"Training runs {name} in the compiled loop, and cannot: {reason}")

@@ -1,6 +1,8 @@
 """The `poise` command. Each subcommand calls the function of its name in `poise.api`."""
 
 import contextlib
+import gc
+import shlex
 import sys
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -10,7 +12,7 @@ from typing import Annotated, Any
 from cyclopts import App, CycloptsError, Parameter
 
 from poise import api
-from poise.cli.printing import print_json, print_tables, progress
+from poise.cli.printing import print_findings, print_json, print_tables, progress
 from poise.core.errors import InputError, PoiseError
 
 app = App(
@@ -66,6 +68,39 @@ def rigs(rig: str | None = None, /, *, task: str | None = None, json: bool = Fal
         print_json({"rigs": found})
     else:
         print_tables(rig_tables(found, detailed=rig is not None))
+
+
+@app.command
+def new(name: str, /, *, json: bool = False) -> None:
+    """Write NAME.py, a short working rig to edit.
+
+    Args:
+        name: The file's name, with or without a folder.
+        json: Print one JSON object.
+    """
+    path = api.new(name)
+    if json:
+        print_json({"file": str(path)})
+    else:
+        quoted = shlex.quote(str(path))
+        print(f"Wrote {path}. Put your equations in it, then:")
+        print(f"  poise check {quoted}\n  poise train {quoted}")
+
+
+@app.command
+def check(rig: str, /, *, common: Common = Common()) -> int:
+    """Look for mistakes in a rig, and say whether its rate, delay and actuators can hold it.
+
+    Args:
+        rig: A built-in rig or a Python file.
+    """
+    progress(f"Loading {rig}")
+    checked = common.call(api.check, rig, progress=progress)
+    if common.json:
+        print_json(checked.as_json())
+    else:
+        print_findings(checked.findings, checked.verdict)
+    return int(not checked.sound)
 
 
 @app.command
@@ -133,18 +168,21 @@ def evaluate(
     episodes: int = 1000,
     seed: int = 0,
     margins: bool = False,
+    out: Path | None = None,
     common: Common = Common(),
-) -> None:
+) -> int:
     """Judge controllers on the same episodes.
 
     Args:
         rig: A built-in rig or a Python file.
-        controllers: Baselines by name, pretrained, pretrained:RECIPE, run folders, or RUN:STAGE.
+        controllers: Baselines by name, pretrained, pretrained:RECIPE, run folders, RUN:STAGE,
+            pid:kp=1,ki=2,kd=3, or your own function or class as FILE.py:NAME.
         suite: A named set of scenarios; by default the task's first.
         sweep: KEY=A,B,C changes only the plant. A value may be relative, as 0.7x. Repeatable.
         episodes: Episodes for each controller in each scenario.
         seed: Chooses the episodes.
         margins: Also find how much delay and drift each controller survives.
+        out: A folder for the results as CSV, and an HTML report.
     """
     progress(f"Loading {rig}")
     from poise.views.tables import tables, verdict
@@ -158,18 +196,25 @@ def evaluate(
         episodes=episodes,
         seed=seed,
         margins=margins,
+        out=out,
         progress=progress,
     )
     if common.json:
         print_json(comparison.as_json())
     else:
-        print_tables(tables(comparison), verdict(comparison))
+        where = (
+            f"The CSV and the report are in {out}."
+            if out
+            else "--out DIR writes a CSV and a report."
+        )
+        print_tables(tables(comparison), [*verdict(comparison), where])
+    return int(all(result.error and not result.successes for result in comparison.results))
 
 
 def run(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit status: 0 done, 1 the work failed, 2 bad input."""
     try:
-        app(arguments)
+        return int(app(arguments) or 0)
     except CycloptsError:
         return 2
     except PoiseError as error:
@@ -178,8 +223,12 @@ def run(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt as stop:
         print("\nStopped.", *getattr(stop, "__notes__", ()), file=sys.stderr)
         return 130
-    return 0
 
 
 def main() -> None:
-    sys.exit(run())
+    # Importing and tracing make many objects and little garbage; collecting as often as Python
+    # does by default costs a quarter of the start-up.
+    gc.set_threshold(200_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)

@@ -1,7 +1,9 @@
 """Results on standard output, and everything else on standard error."""
 
 import json
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -15,6 +17,18 @@ def progress(message: str) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
+
+
+def print_findings(findings: Iterable[Any], verdict: str) -> None:
+    width = min(shutil.get_terminal_size((100, 24)).columns, 120)
+    for level, topic, text in findings:
+        head = f"{level:8}{topic:17}"
+        for index, line in enumerate(text.splitlines()):
+            first = " " * len(head) if index else head
+            print(
+                textwrap.fill(line, width, initial_indent=first, subsequent_indent=" " * len(head))
+            )
+    print("\n" + textwrap.fill(verdict, width))
 
 
 def print_tables(tables: Iterable[Any], lines: Iterable[str] = ()) -> None:

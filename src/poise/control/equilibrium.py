@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.optimize import least_squares
 
 from poise.core.compiling import compiled
 from poise.core.errors import InputError, PoiseError, place_of
@@ -83,26 +82,26 @@ def _solve(simulator: Simulator, guess: np.ndarray, bounds: np.ndarray) -> np.nd
         for spread in (0.05, 0.05, 0.2, 0.2, 0.5, 0.5, 1.0, 1.0):
             yield guess + spread * scale * generator.uniform(-1, 1, len(guess))
 
-    def attempt(start: np.ndarray) -> np.ndarray | None:
-        residual, jacobian = evaluated(start)
-        if not np.isfinite(residual).all():
-            return None
-        rows = np.linalg.norm(jacobian * scale, axis=1) + np.abs(residual) + 1e-12
-        # The faint pull keeps variables that the equations leave free at their guess.
-        pull = 1e-7 / scale
-        found = least_squares(
-            lambda point: np.append(evaluated(point)[0] / rows, pull * (point - guess)),
-            start,
-            lambda point: np.vstack([evaluated(point)[1] / rows[:, None], np.diag(pull)]),
-            bounds=bounds,
-            x_scale=scale,
-            gtol=None,
-            xtol=1e-13,
-            ftol=1e-13,
-            max_nfev=80,
-        )
-        balanced = np.abs(found.fun[: len(rows)]).max() < 1e-8
-        return np.where(np.abs(found.x) < 1e-9 * scale, 0.0, found.x) if balanced else None
+    def attempt(point: np.ndarray) -> np.ndarray | None:
+        """Newton's method. Its shortest steps leave free variables at their guess."""
+        residual, jacobian = evaluated(point)
+        for _ in range(60):
+            if not np.isfinite(residual).all():
+                return None
+            rows = np.linalg.norm(jacobian * scale, axis=1) + 1e-12
+            if np.abs(residual / rows).max() < 1e-11:
+                return np.where(np.abs(point) < 1e-9 * scale, 0.0, point)
+            step = scale * np.linalg.lstsq(jacobian * scale / rows[:, None], -residual / rows)[0]
+            before = np.linalg.norm(residual / rows)
+            for share in 0.5 ** np.arange(12):
+                nearer = np.clip(point + share * step, *bounds)
+                residual, jacobian = evaluated(nearer)
+                if np.linalg.norm(residual / rows) < before:
+                    break
+            else:
+                return None
+            point = nearer
+        return None
 
     with jax.enable_x64(True), np.errstate(all="ignore"):
         solutions = (attempt(np.clip(start, *bounds)) for start in guesses())
@@ -162,3 +161,11 @@ def _diagnosis(simulator: Simulator, guess: np.ndarray, wanted: str) -> PoiseErr
 
 def as_float32(rest: Rest) -> Rest:
     return jax.tree.map(lambda value: np.asarray(value, jnp.float32), rest)
+
+
+def rest_in_words(rig: Rig, rest: Rest) -> str:
+    values = [*vars(rest.state).items(), *rest.command.items()]
+    return ", ".join(
+        f"{name} {' '.join(quantity(float(x), rig.unit(name)) for x in np.ravel(value)[:6])}"
+        for name, value in values
+    )

@@ -41,6 +41,11 @@ class StateSpace:
     def poles(self) -> np.ndarray:
         return np.sort_complex(np.linalg.eigvals(self.A))
 
+    def as_json(self) -> dict[str, Any]:
+        names = {kind: getattr(self, kind) for kind in ("period", "states", "inputs", "outputs")}
+        matrices = {name: getattr(self, name) for name in "ABCD"}
+        return names | {n: np.where(np.isfinite(m), m, None).tolist() for n, m in matrices.items()}  # type: ignore[call-overload]
+
     def to_control(self) -> Any:
         """The same system for python-control, which must be installed."""
         import control

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from poise.control.equilibrium import DesignError, vector_of
 from poise.control.linear import DesignModel
@@ -147,7 +146,8 @@ class LqgDesigner:
                 repeats * ((given.noise or 0) ** 2 + (given.resolution or 0) ** 2 / 12)
             )
         readings = np.diag(np.array(variances) / self._reading_sizes**2 + 1e-6)
-        return block_diag(moves, np.diag(1e-4 / model.pace * drifts)), readings
+        process = np.diag(np.append(np.zeros(len(moves)), 1e-4 / model.pace * drifts))
+        return process + np.pad(moves, (0, len(drifts))), readings
 
     def design(self, weights: LqgWeights) -> Lqg:
         a, b, c, model = self._a, self._b, self._c, self._model

@@ -2,12 +2,13 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_discrete_are
 
 from poise.control.equilibrium import DesignError
 
 
 def _solution(a: ArrayLike, b: ArrayLike, q: ArrayLike, r: ArrayLike) -> np.ndarray:
+    from scipy.linalg import solve_discrete_are  # slow to import, and a saved policy needs none
+
     try:
         return np.asarray(solve_discrete_are(a, b, q, r))
     except (np.linalg.LinAlgError, ValueError) as error:

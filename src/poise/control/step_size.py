@@ -45,16 +45,17 @@ def halving_error(simulator: Simulator, substeps: int) -> float:
 
     It is the 90th percentile over sampled states, since an impact is never resolved exactly.
     """
-    seeds, errors = episode_seeds(0, "step size", 64), []
-    for warm_up in (0, 5):
-        coarse, before = jax.device_get(_moves(simulator, seeds, warm_up, substeps))
-        fine, _ = jax.device_get(_moves(simulator, seeds, warm_up, 2 * substeps))
-        with np.errstate(all="ignore"):
-            rounding = 1e-5 * np.abs(fine).max(axis=0) / TOLERANCE
-            motion = np.sqrt(np.mean((fine - before) ** 2, axis=0)) + rounding + 1e-30
-            error = np.nan_to_num(np.abs(coarse - fine) / motion, nan=1e9, posinf=1e9)
-        errors.append(np.quantile(error.max(axis=1), 0.9))
-    return float(max(errors))
+    seeds = episode_seeds(0, "step size", 64)
+
+    def sampled(count: int) -> np.ndarray:
+        return np.hstack([np.array(_moves(simulator, seeds, ticks, count)) for ticks in (0, 5)])
+
+    (coarse, before), (fine, _) = sampled(substeps), sampled(2 * substeps)
+    with np.errstate(all="ignore"):
+        rounding = 1e-5 * np.abs(fine).max(axis=0) / TOLERANCE
+        motion = np.sqrt(np.mean((fine - before) ** 2, axis=0)) + rounding + 1e-30
+        error = np.nan_to_num(np.abs(coarse - fine) / motion, nan=1e9, posinf=1e9)
+    return float(np.quantile(error.max(axis=1), 0.9))
 
 
 def substeps_needed(simulator: Simulator) -> int:

@@ -125,7 +125,7 @@ _TRACING_ADVICE = {
 }
 
 
-def explain(error: Exception, fallback: Place | None = None) -> str:
+def explain(error: BaseException, fallback: Place | None = None) -> str:
     """Put an exception from a user's code in plain words, at their line."""
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         return Place(error.filename, error.lineno).says(f"{error.msg}.")

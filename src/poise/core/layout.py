@@ -34,8 +34,11 @@ def pack(values: Mapping[str, Any], layout: Layout) -> Any:
 
 
 def unpack(vector: Any, layout: Layout) -> dict[str, Any]:
+    """The vector's parts by name. It may have batch axes first."""
     values, start = {}, 0
     for name, shape in layout:
-        values[name] = vector[start : start + math.prod(shape)].reshape(shape)
+        values[name] = vector[..., start : start + math.prod(shape)].reshape(
+            vector.shape[:-1] + shape
+        )
         start += math.prod(shape)
     return values

@@ -1,6 +1,6 @@
 """A rig: its parameters, equations, sensors and actuators."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from poise.core.integrate import runge_kutta
 from poise.core.parameters import Described, Parameter
+from poise.core.scene import Shape
 from poise.core.signals import Actuator, Sensor, Signal
 from poise.core.state import State, wrap
 
@@ -53,6 +54,10 @@ class Rig(Described):
     def step(self, state: Any, **inputs: Any) -> Any:
         """The state one period later."""
         return self.integrated(state, inputs, self.substeps or 1)
+
+    def scene(self, state: Any) -> Sequence[Shape]:
+        """Shapes that show a state, back to front, for animations. This is plain Python."""
+        return ()
 
     def integrated(self, state: Any, inputs: Mapping[str, Any], substeps: Any) -> Any:
         # The equations need only hold within the limits: no root of a level just below empty.

@@ -134,8 +134,11 @@ class Simulator(eqx.Module):
         tables = Tables(self.pool, row)
         return self.rig.replace(drawn, tables), self.task.replace(drawn, tables)
 
-    def begin(self, seed: Seed, row: Any = None) -> World:
-        """A new episode, with the tables in `row` of the pool or else in a random one."""
+    def begin(self, seed: Seed, row: Any = None, given: Mapping[str, Any] | None = None) -> World:
+        """A new episode, with the tables in `row` of the pool or else in a random one.
+
+        State variables that are `given` start there, whatever the task says.
+        """
         if row is None:
             rows = len(next(iter(self.pool.values()), [None]))
             row = Random(seed, "row").index(rows)
@@ -143,7 +146,7 @@ class Simulator(eqx.Module):
         rig, task = self.parts(drawn, row)
         start = task.start(rig, Random(seed, "start"))
         start = vars(start) if isinstance(start, State) else dict(start)
-        state = rig.State.filled(vars(self.rest.state) | start)
+        state = rig.State.filled(vars(self.rest.state) | start | dict(given or {}))
         applied = jax.tree.map(lambda value: jnp.asarray(value, jnp.float32), self.rest.command)
         drives = {
             name: resting_drive(rig, name, command, jnp.float32(self.rest.inputs[name]), self.depth)

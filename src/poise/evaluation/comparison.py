@@ -1,8 +1,8 @@
 """Controllers side by side on the same episodes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,16 +10,28 @@ from poise.control.problem import Problem
 from poise.core.compiling import side_by_side
 from poise.core.controller import Controller
 from poise.core.errors import InputError
-from poise.core.random import episode_seeds
-from poise.core.scoring import Scores, run_episodes
+from poise.core.random import Seed, episode_seeds
+from poise.core.scoring import run_episodes
+from poise.core.simulator import Simulator
 from poise.core.trace import Trace
+from poise.evaluation.hosted import Hosted, run_hosted
 from poise.evaluation.margins import Margin, deepest, margin, margin_parameters
 from poise.evaluation.scenarios import Scenario, plants
-from poise.evaluation.statistics import summary, wilson
+from poise.evaluation.statistics import clearly_higher, summary, wilson
 
 MAX_EPISODES = 1_000_000
 MAX_TICKS = 5e10
 _TICKS_A_SECOND = 1e7
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A controller that could not be made. It keeps its rows, as failures."""
+
+    error: str
+
+
+Entrant = Controller | Hosted | Broken
 
 
 @dataclass(frozen=True)
@@ -43,24 +55,19 @@ class Comparison:
     results: list[Result]
     units: dict[str, str]
     """The unit of each metric."""
-    margins: list[Margin] = field(default_factory=list)
-    traces: dict[str, Trace] = field(default_factory=dict, repr=False)
+    best: str | None
+    """The controller with the most successes, and then the highest return, if any succeeded."""
+    tied: list[str]
+    """Those whose paired difference from the best, in successes or else return, may be chance."""
+    margins: list[Margin]
+    traces: dict[str, Trace] = field(repr=False)
     """Each controller's first episode of the first scenario."""
-
-    @property
-    def best(self) -> str | None:
-        """The controller with the most successes, and then the highest return, if any succeeded."""
-        totals: dict[str, Any] = {}
-        for result in self.results:
-            score = np.array([result.successes, result.metrics.get("return") or 0.0])
-            totals[result.controller] = totals.get(result.controller, 0) + score
-        name = max(totals, key=lambda name: tuple(totals[name]))
-        return name if totals[name][0] else None
 
     def as_json(self) -> dict[str, Any]:
         return {
             "results": [asdict(result) for result in self.results],
             "best": self.best,
+            "tied": self.tied,
             "units": self.units,
             "margins": [asdict(found) for found in self.margins],
         }
@@ -77,18 +84,56 @@ def require_feasible(chosen: Sequence[Scenario], controllers: int, episodes: int
         )
 
 
-def _result(name: str, scenario: str, scores: Scores) -> Result:
-    episodes, successes = len(scores.succeeded), int(np.sum(scores.succeeded))
+class _Judged(NamedTuple):
+    result: Result
+    succeeded: np.ndarray
+    returns: np.ndarray
+    units: dict[str, str]
+    trace: Trace | None
+
+
+def _judged(
+    name: str, controller: Entrant, scenario: str, simulator: Simulator, seeds: Seed
+) -> _Judged:
+    episodes, error = len(seeds[0]), None
+    if isinstance(controller, Broken):
+        result = Result(name, scenario, episodes, 0, wilson(0, episodes), {}, controller.error)
+        return _Judged(result, np.zeros(episodes), np.zeros(episodes), {}, None)
+    if isinstance(controller, Hosted):
+        scores, trace, error = run_hosted(simulator, controller, seeds)
+    else:
+        scores, trace = run_episodes(simulator, controller, seeds)
+    if not error and (diverged := int(np.sum(scores.diverged))):
+        error = f"a command or the state was NaN or infinite in {diverged:,} episodes."
+    successes = int(np.sum(scores.succeeded))
     metrics = {key: summary(metric, scores.failed) for key, metric in scores.metrics.items()}
-    error = None
-    if diverged := int(np.sum(scores.diverged)):
-        error = f"a command or the state was NaN or infinite in {diverged:,} episodes"
-    return Result(name, scenario, episodes, successes, wilson(successes, episodes), metrics, error)
+    result = Result(
+        name, scenario, episodes, successes, wilson(successes, episodes), metrics, error
+    )
+    units = {key: metric.unit for key, metric in scores.metrics.items()}
+    return _Judged(result, scores.succeeded, scores.metrics["return"].value, units, trace)
+
+
+def _ranking(judged: Mapping[str, list[_Judged]]) -> tuple[str | None, list[str]]:
+    # Scenarios share their seeds, so an episode's outcomes in all of them are one sample.
+    successes = {n: np.sum([one.succeeded for one in own], axis=0) for n, own in judged.items()}
+    returns = {
+        n: np.sum([one.returns for one in own], axis=0, dtype=float) for n, own in judged.items()
+    }
+    best = max(judged, key=lambda name: (successes[name].sum(), returns[name].sum()))
+    if not successes[best].any():
+        return None, []
+
+    def beaten(name: str) -> bool:
+        by = returns if successes[name].sum() == successes[best].sum() else successes
+        return clearly_higher(by[best], by[name])
+
+    return best, [name for name in judged if name != best and not beaten(name)]
 
 
 def compare(
     problem: Problem,
-    controllers: Mapping[str, Controller],
+    controllers: Mapping[str, Entrant],
     chosen: Sequence[Scenario],
     *,
     episodes: int,
@@ -100,28 +145,35 @@ def compare(
     require_feasible(chosen, len(controllers), episodes)
     seeds = episode_seeds(seed, "evaluation", episodes)
     simulators = plants(problem, chosen, deepest(problem) if margins else 1)
-    units: dict[str, str] = {}
-    traces: dict[str, Trace] = {}
+    traced = {name: one for name, one in controllers.items() if isinstance(one, Controller)}
 
-    def judged(job: tuple[int, str]) -> Result:
+    def judge(job: tuple[int, str]) -> _Judged:
         index, name = job
-        scores, trace = run_episodes(simulators[index], controllers[name], seeds)
-        units.update({key: metric.unit for key, metric in scores.metrics.items()})
-        if index == 0:
-            traces[name] = trace
-        return _result(name, chosen[index].name, scores)
+        if isinstance(controllers[name], Hosted):
+            progress(f"{name} in {chosen[index].name}: plain Python, so one episode at a time")
+        found = _judged(name, controllers[name], chosen[index].name, simulators[index], seeds)
+        return found._replace(trace=None) if index else found
 
     progress(f"Evaluating {', '.join(controllers)} on {episodes:,} episodes a scenario")
     # Scenario by scenario, so that threads begin by compiling different controllers.
-    jobs = [(index, name) for index in range(len(chosen)) for name in controllers]
-    done = dict(zip(jobs, side_by_side(judged, jobs), strict=True))
-    results = [done[index, name] for name in controllers for index in range(len(chosen))]
+    jobs = [(index, name) for index in range(len(chosen)) for name in traced]
+    done = dict(zip(jobs, side_by_side(judge, jobs), strict=True))
+    judged = {
+        name: [done.get((index, name)) or judge((index, name)) for index in range(len(chosen))]
+        for name in controllers
+    }
     found: list[Margin] = []
     if margins:
         names = margin_parameters(problem)
         progress(f"Finding the margins of {', '.join(names)}")
-        searches = [(label, name) for label in controllers for name in names]
+        searches = [(label, name) for label in traced for name in names]
         found = side_by_side(
-            lambda job: margin(problem, job[0], controllers[job[0]], job[1], seed), searches
+            lambda job: margin(problem, job[0], traced[job[0]], job[1], seed), searches
         )
-    return Comparison(results, units, found, {name: traces[name] for name in controllers})
+    everything = [one for own in judged.values() for one in own]
+    units = {key: unit for one in everything for key, unit in one.units.items()}
+    results = [
+        replace(one.result, metrics=dict.fromkeys(units) | one.result.metrics) for one in everything
+    ]
+    traces = {name: own[0].trace for name, own in judged.items() if own[0].trace is not None}
+    return Comparison(results, units, *_ranking(judged), found, traces)

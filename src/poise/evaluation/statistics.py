@@ -18,6 +18,12 @@ def wilson(successes: int, episodes: int) -> tuple[float, float]:
     return 0.0 if successes == 0 else low, 1.0 if successes == episodes else high
 
 
+def clearly_higher(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether the 95% interval of the mean paired difference is above zero."""
+    gain = np.asarray(first, float) - np.asarray(second, float)
+    return len(gain) > 1 and bool(gain.mean() > _Z * gain.std(ddof=1) / math.sqrt(len(gain)))
+
+
 def summary(metric: Metric, failed: np.ndarray) -> float | None:
     """A metric over the episodes that count for it, or None if there are none."""
     values = np.asarray(metric.value, float)

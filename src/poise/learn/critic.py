@@ -9,7 +9,7 @@ import numpy as np
 from poise.core.compiling import compiled
 from poise.learn.advantages import advantages
 from poise.learn.descent import Learner, descend, new_learner
-from poise.learn.experience import Experience, rows_of
+from poise.learn.experience import Experience, batch_last, rows_of
 from poise.learn.networks import Dense, new_network
 from poise.learn.policy import Normaliser, normaliser_for
 
@@ -51,12 +51,15 @@ def values(critic: Critic, truth: Any) -> Any:
 
 @compiled
 def assess(
-    critic: Critic, experience: Experience, discount: Any, smoothing: Any, follow: Any
+    critic: Critic, experience: Experience, discount: Any, smoothing: Any, caution: Any, follow: Any
 ) -> tuple[Critic, Any, Targets]:
     """The critic rescaled by `follow` of the way to these returns, the normalised advantages, and
     the critic's targets."""
     value, live = values(critic, experience.truth), experience.live
-    advantage = advantages(experience.reward, value, experience.terminal, live, discount, smoothing)
+    ahead = 1 / jnp.maximum(1 - discount, 1e-3)
+    penalty = caution * ahead * jnp.mean(jnp.abs(experience.reward), where=live)
+    reward = experience.reward - penalty * experience.failed
+    advantage = advantages(reward, value, experience.terminal, live, discount, smoothing)
     returns = value[:-1] + advantage
 
     offset = critic.offset + follow * (jnp.mean(returns, where=live) - critic.offset)
@@ -79,8 +82,9 @@ def improve_critic(critic: Critic, targets: Targets, batches: Any, rate: Any) ->
     """The critic after a step for each minibatch, and its last error."""
 
     def loss(network: Any, rows: Any) -> tuple[Any, Any]:
-        inputs, returns, live = (rows_of(array, rows.ravel()) for array in targets)
-        error = jnp.mean(jnp.where(live, network(None, inputs.T)[1][0] - returns, 0.0) ** 2)
+        inputs, returns, live = (rows_of(array, rows) for array in targets)
+        value = network(None, batch_last(inputs.reshape(live.size, -1)))[1]
+        error = jnp.mean(jnp.where(live, value.reshape(live.shape) - returns, 0.0) ** 2)
         return error, error
 
     learner, errors = descend(loss, critic.learner, batches, rate)

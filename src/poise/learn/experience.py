@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -41,6 +42,7 @@ class Experience(NamedTuple):
     live: Any
     terminal: Any
     """The episode ended here for good, and not merely for lack of time."""
+    failed: Any
 
 
 class Arena(NamedTuple):
@@ -151,7 +153,9 @@ def collect(
         terminal = trace.steps.failed | trace.steps.finished
         return (
             after,
-            Experience(inputs, mean, action, label, truth, trace.reward, live, terminal),
+            Experience(
+                inputs, mean, action, label, truth, trace.reward, live, terminal, trace.steps.failed
+            ),
             counts,
         )
 
@@ -159,30 +163,50 @@ def collect(
     return arena._replace(slots=slots), experience, jax.tree.map(jnp.sum, counts)
 
 
+def _group(environments: int) -> int:
+    """How many neighbouring environments are shuffled as one.
+
+    Environments are independent, so this costs the shuffle nothing, and copying runs of
+    numbers is several times faster than picking single ones.
+    """
+    return math.gcd(environments, 16) if environments >= 64 else 1
+
+
 def rows_of(array: Any, rows: Any) -> Any:
-    """Entries of a (steps, environments, ...) array by flat index."""
-    flat = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
-    return flat.at[rows].get(mode="promise_in_bounds")
+    """Entries of a (steps, environments, ...) array, by flat indices of groups along the last axis."""
+    group = _group(array.shape[1])
+    groups = array.reshape(len(array) * array.shape[1] // group, group * math.prod(array.shape[2:]))
+    picked = groups.at[rows].get(mode="promise_in_bounds")
+    return picked.reshape(*rows.shape[:-1], rows.shape[-1] * group, *array.shape[2:])
+
+
+def batch_last(vectors: Any) -> Any:
+    """The transpose, as a step of its own: fused into its neighbours it makes them far slower."""
+    return jax.lax.optimization_barrier(jax.lax.optimization_barrier(vectors).T)
 
 
 def replay(network: Network, normaliser: Normaliser, inputs: Inputs, rows: Any) -> Any:
-    """The network's outputs (length, sequences, outputs) for flat indices (length, sequences)."""
+    """The network's outputs (length, sequences, outputs) for one of the `minibatches`."""
     steps, width = inputs.vector.shape[:2]
 
     def one(memory: Any, row: Any) -> tuple[Any, Any]:
-        image = None
+        image, age = None, rows_of(inputs.age, row)
         if inputs.images is not None:
-            count = len(inputs.images) - steps + 1
-            back = jnp.minimum(jnp.arange(count)[:, None], rows_of(inputs.age, row))
-            image = stacked(rows_of(inputs.images, row + (count - 1 - back) * width))
+            frames: list[Any] = []
+            for back in range(count := len(inputs.images) - steps + 1):
+                frame = rows_of(inputs.images, row + (count - 1 - back) * (width // _group(width)))
+                # At the start of an episode, its first frame stands in for earlier ones.
+                frames.append(
+                    jnp.where(age[:, None, None, None] < back, frames[-1], frame) if back else frame
+                )
+            image = stacked(frames)
         if memory is not None:
-            memory = jnp.where(rows_of(inputs.age, row) == 0, 0.0, memory)
-        memory, output = network(memory, normaliser(rows_of(inputs.vector, row)).T, image)
+            memory = jnp.where(age == 0, 0.0, memory)
+        memory, output = network(memory, batch_last(normaliser(rows_of(inputs.vector, row))), image)
         return memory, output.T
 
-    return jax.lax.scan(
-        one, None if inputs.memory is None else rows_of(inputs.memory, rows[0]).T, rows
-    )[1]
+    first = None if inputs.memory is None else rows_of(inputs.memory, rows[0]).T
+    return jax.lax.scan(one, first, rows)[1]
 
 
 def minibatches(
@@ -193,16 +217,15 @@ def minibatches(
     epochs: int,
     filled: int | None = None,
 ) -> np.ndarray:
-    """Flat indices (minibatches, length, sequences) into experience of `shape`, shuffled.
+    """Shuffled indices (minibatches, length, groups) into experience of `shape`, for `rows_of`.
 
     Only the first `filled` environments are drawn from, as often as if all were.
     """
-    steps, width = shape
-    columns = np.arange(width, dtype=np.int32) % (filled or width)
-    starts = (
-        np.arange(0, steps - length + 1, length, dtype=np.int32)[:, None] * width + columns
-    ).ravel()
-    sequences = min(max(size // length, 1), len(starts))
-    whole = len(starts) // sequences * sequences
+    steps, group = shape[0], _group(shape[1])
+    width = shape[1] // group
+    columns = np.arange(width) % max((filled or shape[1]) // group, 1)
+    starts = (np.arange(0, steps - length + 1, length)[:, None] * width + columns).ravel()
+    each = min(max(size // (length * group), 1), len(starts))
+    whole = len(starts) // each * each
     order = np.concatenate([generator.permutation(starts)[:whole] for _ in range(epochs)])
-    return order.reshape(-1, 1, sequences) + np.arange(length, dtype=np.int32)[:, None] * width
+    return (order.reshape(-1, 1, each) + np.arange(length)[:, None] * width).astype(np.int32)

@@ -40,6 +40,9 @@ class Ppo(Stage):
     """By default it looks a fifth of an episode ahead, and from 20 to 200 decisions."""
     smoothing: float = option(0.95, low=0.0, high=1.0)
     """The lambda of generalised advantage estimation."""
+    caution: float = option(1.0, low=0.0)
+    """A failure costs this many times the reward over the discount's horizon, on top of the
+    reward that it forgoes. Policies are ranked by their successes first, and learn to match."""
     clip: float = option(0.2, low=0.0)
     entropy: float = option(0.0)
     noise: float = option(0.5, low=1e-4)
@@ -80,7 +83,8 @@ def _improve_actor(
 
     def loss(weights: Any, rows: Any) -> tuple[Any, Any]:
         network, log_noise = weights
-        mean = replay(network, normaliser, experience.inputs, rows)
+        # The barrier stops XLA from working out the loss's gradient again for each hidden unit.
+        mean = jax.lax.optimization_barrier(replay(network, normaliser, experience.inputs, rows))
         change = log_density(rows_of(experience.action, rows), mean, log_noise) - rows_of(
             before, rows
         )
@@ -123,9 +127,6 @@ class PpoTrainer(Trainer):
     ) -> tuple[PpoState, dict[str, Any], dict[str, Any]]:
         stage, (actor, normaliser, critic, arena, rate) = self._stage, state
         shape = (stage.horizon, stage.environments)
-        shuffled = workers().submit(
-            minibatches, self.generator(index), shape, self._length, stage.minibatch, stage.epochs
-        )
         noise = np.exp(np.asarray(actor.weights[1]))
         arena = refreshed(arena, self._plant, self._seed, f"tables of {stage.name} {index}")
         arena, experience, counts = collect(
@@ -133,9 +134,11 @@ class PpoTrainer(Trainer):
         )
         follow = max(0.05, 1 / (index + 1))
         critic, advantage, targets = assess(
-            critic, experience, self._discount, stage.smoothing, follow
+            critic, experience, self._discount, stage.smoothing, stage.caution, follow
         )
-        batches = shuffled.result()
+        batches = minibatches(
+            self.generator(index), shape, self._length, stage.minibatch, stage.epochs
+        )
         left = 1 - (1 - stage.final_rate) * index / self.updates
         # Actor and critic share no weights, so each gets a core.
         criticised = workers().submit(

@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from poise.control.problem import Problem
 from poise.core.trace import Trace
+from poise.core.units import readable
 from poise.evaluation.comparison import Comparison
 from poise.views.tables import metric_names
 
@@ -18,8 +20,11 @@ _MOST_CONTROLLERS = 10
 _MOST_TICKS = 12
 
 
-def _label(name: str, unit: str) -> str:
-    return f"{name} ({unit})" if unit else name
+def _label(axes: Axes, name: str, unit: str) -> None:
+    """Label the vertical axis, in the unit that suits what has been drawn."""
+    factor, unit = readable(float(np.abs(axes.dataLim.intervaly).max()), unit)
+    axes.set_ylabel(f"{name} ({unit})" if unit else name)
+    axes.yaxis.set_major_formatter(lambda value, _: f"{value * factor:.6g}")
 
 
 def _floats(values: Any) -> np.ndarray:
@@ -30,7 +35,7 @@ def _logarithmic_if_wide(axes: Axes) -> None:
     low, high = axes.dataLim.intervaly
     if 0 < low < high / 10:
         axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if low > high / 300 else (1,)))
         axes.yaxis.set_minor_formatter("")
 
 
@@ -61,12 +66,10 @@ def _traces(
     if goal is not None:
         tolerance = problem.task.tolerance(goal)
         panels[0].axhspan(-tolerance, tolerance, color="0.9", zorder=0)
-    labels = (
-        _label(shown + " error" * bool(goal), rig.unit(shown)),
-        _label(actuator, problem.unit(actuator)),
-    )
-    for panel, label in zip(panels, labels, strict=True):
-        panel.set(title="First episode of the first scenario", xlabel="time (s)", ylabel=label)
+    _label(panels[0], shown + " error" * bool(goal), rig.unit(shown))
+    _label(panels[1], actuator, problem.unit(actuator))
+    for panel in panels:
+        panel.set(title="First episode of the first scenario", xlabel="time (s)")
 
 
 def _sweep(panels: Sequence[Axes], comparison: Comparison, metric: str, colours: Any) -> None:
@@ -106,9 +109,9 @@ def comparison_png(
         _traces(panels[-2], problem, traces, colours)
         _sweep(panels[-1], comparison, metric, colours)
         for successes, figures in panels[::2] if rows else panels[1:]:
-            successes.set(ylabel="successes (%)", ylim=(None, 100.5))
-            figures.set_ylabel(_label(metric, comparison.units.get(metric, "")))
+            successes.set(ylabel="successes (%)", ylim=(min(successes.get_ylim()[0], 98), 100.5))
             _logarithmic_if_wide(figures)
+            _label(figures, metric, comparison.units.get(metric, ""))
         figure.legend(loc="upper center", ncols=5, frameon=False)
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=100)

@@ -9,6 +9,7 @@ from typing import Any
 from poise.control.problem import Problem
 from poise.core.files import write_whole
 from poise.evaluation.comparison import Comparison
+from poise.views.animation import comparison_gif
 from poise.views.plots import comparison_png
 from poise.views.tables import Table, results_csv, tables, verdict
 
@@ -40,7 +41,7 @@ def write_report(
     comparison: Comparison,
     rows: Sequence[Mapping[str, Any]] = (),
 ) -> None:
-    """Write `results.csv`, `plot.png` and `report.html`. `rows` are those of training, if any."""
+    """Write `results.csv`, `plot.png`, any `animation.gif`, and `report.html`. `rows` are training's."""
     write_whole(folder / "results.csv", results_csv(comparison).encode())
     plot = comparison_png(problem, comparison, rows)
     write_whole(folder / "plot.png", plot)
@@ -52,4 +53,7 @@ def write_report(
         *map(_table, tables(comparison)),
         _picture("Plots", "png", plot),
     ]
+    if animation := comparison_gif(problem.rig, comparison.traces):
+        write_whole(folder / "animation.gif", animation)
+        parts.append(_picture("First episode of the first scenario", "gif", animation))
     write_whole(folder / "report.html", "\n".join([*parts, "</html>\n"]).encode())

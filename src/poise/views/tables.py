@@ -68,7 +68,8 @@ def verdict(comparison: Comparison) -> list[str]:
     if comparison.best is None:
         lines.append("No controller succeeded in any episode.")
     elif len({result.controller for result in comparison.results}) > 1:
-        lines.append(f"Best: {comparison.best} (by successes, then by return).")
+        tied = f" Its lead over {', '.join(comparison.tied)} may be chance." * bool(comparison.tied)
+        lines.append(f"Best: {comparison.best} (by successes, then by return).{tied}")
     return lines
 
 

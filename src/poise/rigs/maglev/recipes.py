@@ -4,7 +4,7 @@ import poise
 from poise.rigs.maglev import published
 from poise.rigs.maglev.rig import Maglev
 
-_SEARCHED = poise.LqgWeights(0.72, 2.73, -1.38, -1.54, 3.22, 1.02, 1.53)
+_SEARCHED = poise.LqgWeights(0.74, 2.46, -0.06, 1.43, 2.74, 2.64, 2.6)
 """From `benchmarks/maglev_lqg_search.py`, a longer search than the default one."""
 
 
@@ -13,18 +13,24 @@ def lqg(problem: poise.Problem) -> poise.Controller:
     return poise.lqg(problem, _SEARCHED if problem.rig.values == Maglev().values else None)
 
 
-# Holding still teaches little, so training sees a start and an event every second.
-_BUSY = {"duration": 1.0, "vary.event_time": (0.3, 0.8)}
+# Holding still teaches little, and a policy learns nothing from failures that it hardly ever meets.
+# So training has a start and an event every half second, both a little harder than the task's.
+_BUSY = {
+    "duration": 0.5,
+    "settle_by": 0.4,
+    "start_spread": "1.25x",
+    "vary.event_time": (0.2, 0.3),
+}
 _FIXED = ("resistance", "inductance", "delay", "setpoint", "tap", "setpoint_step")
 _DRIFT_ONLY = {"vary.magnet_constant": 0.2} | {f"vary.{name}": 0 for name in _FIXED}
 
 RECIPES = {
     "default": [
-        poise.Clone(teacher="lqg", settings=_BUSY),
+        poise.Clone(teacher="lqg", steps=200_000, settings=_BUSY),
         poise.Ppo(
             name="tuned",
-            steps=6_000_000,
-            noise=0.2,
+            steps=4_000_000,
+            noise=0.15,
             learning_rate=5e-4,
             discount=0.99,
             settings=_BUSY,
@@ -55,6 +61,7 @@ RECIPES = {
             final_rate=1 / 3,
             discount=0.998,
             smoothing=0.97,
+            caution=0.0,
             noise=0.1,
             critic_width=64,
             settings=_DRIFT_ONLY,
@@ -62,7 +69,7 @@ RECIPES = {
     ],
     "scratch": [
         poise.Ppo(
-            name="scratch", steps=10_000_000, learning_rate=2e-3, discount=0.99, settings=_BUSY
+            name="scratch", steps=8_000_000, learning_rate=2e-3, discount=0.99, settings=_BUSY
         )
     ],
 }

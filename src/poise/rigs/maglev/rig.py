@@ -15,7 +15,7 @@ class Maglev(poise.Rig):
     magnet_constant: float = poise.parameter(3e-5, "N m^2/A^2", vary=0.35)
     resistance: float = poise.parameter(2.0, "ohm", vary=0.2)
     inductance: float = poise.parameter(0.05, "H", vary=0.2)
-    delay: float = poise.parameter(0.0, "s", between=(0.0, 0.002), low=0.0)
+    delay: float = poise.parameter(0.0, "s", between=(0.0, 0.003), low=0.0)
 
     period = 0.001
     substeps = 4
@@ -38,3 +38,11 @@ class Maglev(poise.Rig):
             speed=self.gravity - pull / self.mass,
             current=(voltage - self.resistance * state.current) / self.inductance,
         )
+
+    def scene(self, state: State) -> list[poise.Shape]:
+        radius = 0.0085
+        return [
+            poise.Box((0, 0.009), (0.026, 0.018), colour="peru"),
+            poise.Box((0, 0.010), (0.008, 0.020), colour="dimgray"),
+            poise.Sphere((0, -state.gap - radius), radius, colour="slategray"),
+        ]

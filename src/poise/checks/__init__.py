@@ -1,0 +1,1 @@
+"""What `poise check` looks at."""

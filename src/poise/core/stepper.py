@@ -1,0 +1,117 @@
+"""The simulator one decision at a time, for Python code that decides in between."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from poise.core.compiling import compiled
+from poise.core.layout import Layout, layout_of, size_of, unpack
+from poise.core.random import Seed
+from poise.core.scoring import Scores, score
+from poise.core.simulator import Simulator, World
+from poise.core.trace import Trace
+
+
+def _split(world: World) -> tuple[Any, World]:
+    """The whole numbers of a world as one vector, and the rest."""
+    whole = jnp.stack(
+        [jnp.asarray(x).astype(jnp.uint32) for x in (*world.seed, world.row, world.tick)]
+    )
+    return whole, world._replace(seed=(None, None), row=None, tick=None)
+
+
+class Stepper:
+    """A batch of episodes. Worlds and results cross to Python as a few flat arrays, which is
+    several times quicker than crossing as trees.
+
+    A row of `results` holds the signals for the next decision; then the reward, and whether the
+    episode failed or finished; and then the record of the step, for `judge`.
+    """
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator, self._pool = simulator, simulator.pool
+        self.commands: Layout = layout_of(
+            {n: simulator.rest.command[n] for n in simulator.rig.actuators}
+        )
+
+        def example() -> tuple[Any, Any, Any]:
+            world, signals = simulator.sense(simulator.begin((jnp.uint32(0), jnp.uint32(0)), 0))
+            step, reward, diverged = simulator.advance(world, world.applied)[1]
+            return _split(world)[1], signals, Trace(step, signals, reward, diverged, diverged)
+
+        blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(example))
+        self._world = ravel_pytree(blank[0])[1]
+        order = dict.fromkeys([*simulator.rig.sensors, *blank[1]])
+        self.signals: Layout = layout_of({name: blank[1][name] for name in order})
+        self.width = size_of(self.signals)
+        self._trace = ravel_pytree(blank[2])[1]
+        self._begin = compiled(jax.vmap(self._begin_one, (None, 0, 0, None)))
+        self._step = compiled(jax.vmap(self._step_one, (None, 0, 0)))
+        self._judge = compiled(self._judge_one)
+        self._carried: Any = None
+
+    def _sensed(self, simulator: Simulator, world: World) -> tuple[Any, Any]:
+        world, signals = simulator.sense(world)
+        whole, rest = _split(world)
+        flat = jnp.concatenate([signals[name].ravel() for name, _ in self.signals])
+        return (whole, ravel_pytree(rest)[0], flat), flat
+
+    def _begin_one(self, pool: Any, seed: Seed, row: Any, given: Any) -> tuple[Any, Any]:
+        simulator = dataclasses.replace(self.simulator, pool=pool)
+        return self._sensed(simulator, simulator.begin(seed, row, given))
+
+    def _step_one(self, pool: Any, carried: Any, command: Any) -> tuple[Any, Any]:
+        simulator, (whole, rest, signals) = dataclasses.replace(self.simulator, pool=pool), carried
+        row, tick = whole[2].astype(jnp.int32), whole[3].astype(jnp.int32)
+        world = self._world(rest)._replace(seed=(whole[0], whole[1]), row=row, tick=tick)
+        world, (step, reward, diverged) = simulator.advance(world, unpack(command, self.commands))
+        record = Trace(step, unpack(signals, self.signals), reward, jnp.ones((), bool), diverged)
+        carried, signals = self._sensed(simulator, world)
+        outcome = jnp.stack([reward, step.failed, step.finished])
+        return carried, jnp.concatenate([signals, outcome, ravel_pytree(record)[0]])
+
+    def _judge_one(self, pool: Any, records: Any, count: Any, seed: Seed) -> tuple[Scores, Trace]:
+        live = jnp.arange(len(records)) < count
+        trace = jax.vmap(self._trace)(records)
+        trace = trace._replace(live=live, diverged=trace.diverged & live)
+        return score(dataclasses.replace(self.simulator, pool=pool), trace, seed, 0), trace
+
+    def begin(
+        self, seeds: Seed, only: np.ndarray | None = None, given: Mapping[str, Any] | None = None
+    ) -> np.ndarray:
+        """Start an episode in every lane, or `only` in some, and return every lane's signals."""
+        lanes = np.arange(len(seeds[0]), dtype=np.int32)
+        chosen = lanes if only is None else lanes[only]
+        pool = self.simulator.tables_for((seeds[0][chosen], seeds[1][chosen]))
+        if only is not None:
+            pool = {
+                name: jnp.asarray(self._pool[name]).at[chosen].set(x) for name, x in pool.items()
+            }
+        self._pool = jax.device_put(pool)
+        carried, _ = self._begin(self._pool, seeds, lanes, dict(given or {}))
+        if only is not None:
+            carried = jax.tree.map(
+                functools.partial(np.where, only[:, None]), carried, self._carried
+            )
+        self._carried = carried
+        return np.asarray(carried[2])
+
+    def step(self, commands: np.ndarray) -> np.ndarray:
+        """Carry out a row of commands in each lane, and return the rows of results."""
+        self._carried, results = self._step(self._pool, self._carried, commands)
+        return np.asarray(results)
+
+    def state(self, lane: int) -> Any:
+        return jax.device_get(self._world(self._carried[1][lane]).state)
+
+    def judge(self, results: list[np.ndarray], seed: Seed) -> tuple[Scores, Trace]:
+        """The scores and the trace of an episode in the first lane, from its rows of results."""
+        records = np.array(results)[:, self.width + 3 :]
+        padded = np.pad(records, ((0, self.simulator.decisions - len(records)), (0, 0)), "edge")
+        return jax.device_get(self._judge(self._pool, padded, len(records), seed))

@@ -1,0 +1,89 @@
+"""Judging a controller that is plain Python, through the runtime's host loop."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from poise.core.errors import explain
+from poise.core.layout import size_of, unpack
+from poise.core.random import Seed
+from poise.core.scoring import Scores
+from poise.core.simulator import Simulator
+from poise.core.stepper import Stepper
+from poise.core.trace import Trace
+from poise.runtime import Fault, HostController, SimulatedClock, run_loop
+
+
+@dataclass(frozen=True)
+class Hosted:
+    """A controller that cannot run in the compiled loop."""
+
+    make: Callable[[], HostController]
+    """Called for each episode."""
+    reason: str
+    period: float | None = None
+
+
+class SimulatedDevice:
+    """One episode of the simulator, behind the runtime's device interface."""
+
+    def __init__(self, stepper: Stepper, seed: Seed) -> None:
+        self._stepper = stepper
+        self._signals = stepper.begin((np.array([seed[0]]), np.array([seed[1]])))[0]
+        self.results: list[np.ndarray] = []
+        self.over = False
+
+    def read(self) -> dict[str, Any]:
+        signals = unpack(self._signals, self._stepper.signals)
+        return {name: x.copy() if x.ndim else float(x) for name, x in signals.items()}
+
+    def write(self, commands: Mapping[str, Any]) -> None:
+        stepper = self._stepper
+        row = np.concatenate(
+            [commands[name] for name, _ in stepper.commands], None, dtype=np.float32
+        )
+        self._signals = results = stepper.step(row[None])[0]
+        self.results.append(results)
+        _, failed, finished = results[stepper.width : stepper.width + 3]
+        self.over = bool(failed or finished) or len(self.results) == stepper.simulator.decisions
+
+    def safe(self) -> None:
+        """An episode that is stopped early ends as a failure."""
+        if not self.over:
+            broken = np.full((1, size_of(self._stepper.commands)), np.nan, np.float32)
+            self.results.append(self._stepper.step(broken)[0])
+            self.over = True
+
+
+def run_hosted(
+    simulator: Simulator, hosted: Hosted, seeds: Seed
+) -> tuple[Scores, Trace, str | None]:
+    """As `run_episodes`, and the first error. An episode in which the controller raises fails."""
+    simulator = simulator.at_period(hosted.period)
+    stepper, rig = Stepper(simulator), simulator.rig
+    limits = {name: rig.limits(name) for name in rig.actuators}
+    scores, example, first_error = [], None, None
+    for seed in zip(*seeds, strict=True):
+        device = SimulatedDevice(stepper, seed)
+        try:
+            run_loop(
+                device,
+                hosted.make(),
+                period=simulator.period,
+                limits=limits,
+                clock=SimulatedClock(),
+                until=lambda device=device: device.over,  # type: ignore[misc]
+            )
+        except (Exception, SystemExit) as error:
+            device.safe()
+            first_error = first_error or (
+                str(error) if isinstance(error, Fault) else explain(error)
+            )
+        found, trace = stepper.judge(device.results, seed)
+        scores.append(found)
+        example = example or trace
+    assert example is not None
+    return jax.tree.map(lambda *each: np.stack(each), *scores), example, first_error

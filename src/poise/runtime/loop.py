@@ -1,0 +1,89 @@
+"""The host loop: read, decide, limit and write, on a clock."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+
+class Device(Protocol):
+    """A rig as the loop sees it."""
+
+    def read(self) -> Mapping[str, Any]:
+        """The newest measurements and references, by name."""
+
+    def write(self, commands: Mapping[str, Any]) -> None:
+        """Carry out commands, by name."""
+
+    def safe(self) -> None:
+        """Put every actuator in its safe state."""
+
+
+class HostController(Protocol):
+    """A controller that keeps its own memory."""
+
+    def reset(self) -> None: ...
+
+    def step(self, **signals: Any) -> Mapping[str, Any]: ...
+
+
+class Clock(Protocol):
+    def now(self) -> float: ...
+
+    def sleep_until(self, deadline: float) -> None: ...
+
+
+class SimulatedClock:
+    """Time that passes only when it is waited for."""
+
+    def __init__(self) -> None:
+        self._now = 0.0
+
+    def now(self) -> float:
+        return self._now
+
+    def sleep_until(self, deadline: float) -> None:
+        self._now = max(self._now, deadline)
+
+
+class Fault(Exception):
+    """The loop stopped because a command could not be carried out."""
+
+
+def _limited(name: str, command: Any, low: float, high: float) -> Any:
+    values = np.asarray(command, float)
+    if not (np.isfinite(values).all() if values.ndim else math.isfinite(values)):
+        raise Fault(f"the command {name} was {command}.")
+    return values.clip(low, high) if values.ndim else min(max(float(values), low), high)
+
+
+def run_loop(
+    device: Device,
+    controller: HostController,
+    *,
+    period: float,
+    limits: Mapping[str, tuple[float, float]],
+    clock: Clock,
+    until: Callable[[], bool],
+) -> tuple[int, int]:
+    """Run a controller from reset `until` told to stop; returns the steps and the missed deadlines.
+
+    Commands are limited here, outside the controller. Deadlines are absolute, and a missed one is
+    skipped, not caught up. However the loop ends, it leaves the device safe.
+    """
+    steps = missed = 0
+    try:
+        controller.reset()
+        began = clock.now()
+        while not until():
+            wanted = controller.step(**device.read())
+            device.write(
+                {name: _limited(name, wanted[name], *span) for name, span in limits.items()}
+            )
+            steps += 1
+            missed = max(missed, math.ceil((clock.now() - began) / period - 1e-6) - steps)
+            clock.sleep_until(began + (steps + missed) * period)
+    finally:
+        device.safe()
+    return steps, missed

@@ -1,0 +1,109 @@
+"""A rig's scene as a picture, with no display or GL."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw
+
+from poise.core.errors import InputError, place_of, users_code
+from poise.core.rig import Rig
+from poise.core.scene import Box, Point, Rod, Sphere
+from poise.core.units import quantity
+
+_FINER = 2
+# Depth recedes up and to the right, so a flat scene keeps its true shape.
+_PROJECTION = np.array([[1.0, 0.45, 0.0], [0.0, 0.35, 1.0]])
+
+
+class Outline(NamedTuple):
+    """Polygons in the picture's plane, in metres, each drawn with a round pen of `radius`."""
+
+    polygons: list[np.ndarray]
+    radius: float
+    colour: tuple[int, ...]
+
+
+def _in_space(point: Point) -> np.ndarray:
+    values = [float(value) for value in point]
+    if len(values) not in (2, 3):
+        raise InputError(f"a point is (x, height) or (x, y, height), not {len(values)} numbers.")
+    return np.array(values if len(values) == 3 else [values[0], 0.0, values[1]])
+
+
+def _outline(shape: Any) -> Outline:
+    if isinstance(shape, Box):
+        cos, sin = math.cos(shape.tilt), math.sin(shape.tilt)
+        edges = (
+            np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+            * _in_space(shape.size)[:, None]
+            / 2
+        )
+        square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+        faces = [
+            np.insert(square, axis, side, axis=1)
+            for axis, side in itertools.product(range(3), (-1, 1))
+        ]
+        points, radius = [_in_space(shape.centre) + face @ edges for face in faces], 0.0
+    elif isinstance(shape, Sphere | Rod):
+        ends = [shape.centre] if isinstance(shape, Sphere) else [shape.start, shape.end]
+        points, radius = [np.array([_in_space(end) for end in ends])], float(shape.radius)
+    else:
+        raise InputError(
+            f"a scene is a list of poise.Sphere, Box and Rod, not of {type(shape).__name__}."
+        )
+    return Outline([one @ _PROJECTION.T for one in points], radius, ImageColor.getrgb(shape.colour))
+
+
+def outlines(rig: Rig, state: Any) -> list[Outline]:
+    """The rig's scene in a state; empty if it has none."""
+    with users_code(place_of(type(rig).scene)):
+        found = [_outline(shape) for shape in rig.scene(state)]
+    return [one for one in found if np.isfinite(one.polygons).all() and math.isfinite(one.radius)]
+
+
+def extent(scenes: Iterable[Sequence[Outline]]) -> np.ndarray:
+    """The lower left and upper right corners of a view that holds all the scenes."""
+    reached = [
+        polygon + side * one.radius
+        for scene in scenes
+        for one in scene
+        for polygon in one.polygons
+        for side in (-1, 1)
+    ]
+    points = np.concatenate(reached or [np.zeros((1, 2))])
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
+def picture(
+    scene: Sequence[Outline], view: np.ndarray, size: tuple[int, int], caption: str = ""
+) -> Image.Image:
+    fine = np.array(size) * _FINER
+    scale = 0.82 * np.min(fine / np.maximum(view[1] - view[0], 1e-9))
+    image = Image.new("RGB", (int(fine[0]), int(fine[1])), "white")
+    pen = ImageDraw.Draw(image)
+    for polygons, radius, colour in scene:
+        for polygon in polygons:
+            placed = fine / 2 + (polygon - view.mean(axis=0)) * scale * (1, -1)
+            points = [(x, y) for x, y in np.clip(placed, -4 * fine, 5 * fine)]
+            if len(points) > 2:
+                pen.polygon(points, colour)
+                continue
+            reach = min(max(radius * scale, 1.0), 5.0 * fine.max())
+            pen.line(points * 2, colour, round(2 * reach))
+            for x, y in points:
+                pen.ellipse((x - reach, y - reach, x + reach, y + reach), colour)
+    image = image.reduce(_FINER)
+    ImageDraw.Draw(image).text((6, 4), caption, "black", font_size=13)
+    return image
+
+
+def readout(rig: Rig, state: Any, size: tuple[int, int]) -> Image.Image:
+    """The state as text, for a rig without a scene."""
+    lines = [
+        f"{name}: {', '.join(quantity(float(x), rig.unit(name)) for x in np.ravel(state[name])[:4])}"
+        for name in state.variables
+    ]
+    return picture([], extent([]), size, "\n".join(lines))
