@@ -30,12 +30,8 @@ class Furuta(poise.Rig):
         tilt_rate = poise.variable("rad/s")
 
     def derivative(self, state, voltage):
-        sin, cos, spin, swing = (
-            jnp.sin(state.tilt),
-            jnp.cos(state.tilt),
-            state.arm_rate,
-            state.tilt_rate,
-        )
+        sin, cos = jnp.sin(state.tilt), jnp.cos(state.tilt)
+        spin, swing = state.arm_rate, state.tilt_rate
         torque = self.motor_constant * (voltage - self.motor_constant * spin) / self.resistance
         own, link = self.mass * self.length**2 / 3, self.mass * self.arm_length * self.length / 2
         about = self.arm_inertia + self.mass * self.arm_length**2 + own * sin**2

@@ -9,7 +9,7 @@ from poise.core.controller import Controller
 from poise.core.errors import InputError, unknown
 from poise.core.random import episode_seeds
 from poise.core.scoring import LANES, run_episodes
-from poise.evaluation.scenarios import Suite, plants, scenario
+from poise.evaluation.scenarios import Suite, plants, scenario, suites_of
 
 SURVIVES = 0.95
 """The share of episodes that must succeed."""
@@ -19,7 +19,7 @@ _WIDEST_FACTOR = 4.0
 
 @dataclass(frozen=True)
 class Margin:
-    """The values of one parameter that a controller survives, with the others at their set values.
+    """The values of one parameter that a controller survives, with the rig's others as set.
 
     Both ends are None if it fails at the set value. An end that is `open` is only as far as the
     search went.
@@ -70,10 +70,12 @@ def margin(problem: Problem, label: str, controller: Controller, name: str, seed
     declared = (problem.rig.parameters | problem.task.parameters)[name]
     nominal = {**problem.rig.values, **problem.task.values}[name]
     seeds, depth = episode_seeds(seed, "evaluation", LANES), deepest(problem)
+    first = next(iter(suites_of(problem.task).values()))
+    suite = Suite(first.settings, vary="task" if first.vary else False)
 
     def survives(value: float) -> bool:
         try:
-            plant = plants(problem, [scenario(problem, Suite(), {name: value})], depth)[0]
+            plant = plants(problem, [scenario(problem, suite, {name: value})], depth)[0]
         except InputError:  # not a possible value
             return False
         return run_episodes(plant, controller, seeds)[0].success_rate >= SURVIVES

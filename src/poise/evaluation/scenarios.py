@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from poise.control.problem import Problem
 from poise.core.errors import InputError, Problems
@@ -23,13 +23,14 @@ MAX_SCENARIOS = 1_000
 class Suite:
     """One scenario for each combination of the values in `sweep`, all with `settings`.
 
-    With `vary`, each episode draws the other parameters from their ranges, as in training.
-    Without it they stay at their set values. A value may be relative, such as "0.7x".
+    With `vary`, each episode draws the other parameters from their ranges, as in training; with
+    "task" it draws only the task's, such as a goal's target. Otherwise they stay at their set
+    values. A value may be relative, such as "0.7x".
     """
 
     settings: Mapping[str, Any] = field(default_factory=dict)
     sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    vary: bool = False
+    vary: bool | Literal["task"] = False
 
 
 class Scenario(NamedTuple):
@@ -42,7 +43,7 @@ class Scenario(NamedTuple):
 
 def suites_of(task: Task) -> Mapping[str, Suite]:
     """The task's own suites, or else the two that any task has."""
-    return task.suites or {"varied": Suite(vary=True), "nominal": Suite()}
+    return task.suites or {"varied": Suite(vary=True), "nominal": Suite(vary="task")}
 
 
 def axes(sweep: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -59,9 +60,10 @@ def axes(sweep: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 def scenario(problem: Problem, suite: Suite, swept: Mapping[str, Any], name: str = "") -> Scenario:
     rig, task, ranges = problem.rig, problem.task, problem.ranges
-    if not suite.vary:
-        values = {**rig.values, **task.values}
-        ranges = {key: (values[key], values[key]) for key in ranges}
+    fixed = (
+        {} if suite.vary is True else rig.values if suite.vary else {**rig.values, **task.values}
+    )
+    ranges = {key: (fixed[key],) * 2 if key in fixed else span for key, span in ranges.items()}
     swept_keys = {folded(key) for key in swept}
     settings = {k: v for k, v in suite.settings.items() if folded(k) not in swept_keys} | dict(
         swept

@@ -31,7 +31,7 @@ SAVE_EVERY = 3.0
 """Seconds between checkpoints."""
 _REPORTS = 10
 _REPORT_STEPS = 2_000_000
-_VALIDATION_EPISODES = 2 * LANES
+_VALIDATION_STEPS = 2_000_000
 
 
 class Place(NamedTuple):
@@ -166,7 +166,7 @@ class Training:
             state, best = jax.tree.unflatten(jax.tree.structure((state, place.best)), self._arrays)
             update, rank, counts = (self._resumed[key] for key in ("update", "rank", "counts"))
             place, self._resumed = Place(update, state, best, tuple(rank), counts, place.rows), None
-        every = max(trainer.updates / _REPORTS, 1.0)
+        every = max(trainer.updates / _REPORTS, 2.0)
         every = min(every, max(_REPORT_STEPS / trainer.steps_an_update, trainer.updates / 200, 1.0))
         saved = time.monotonic()
         try:
@@ -207,7 +207,8 @@ class Training:
         )
 
     def _validated(self, controller: Controller) -> Scores:
-        seeds = episode_seeds(self._seed, "validation", _VALIDATION_EPISODES)
+        batches = min(max(round(_VALIDATION_STEPS / (LANES * self._judge.decisions)), 2), 8)
+        seeds = episode_seeds(self._seed, "validation", batches * LANES)
         return run_episodes(self._judge, controller, seeds)[0]
 
     def _report(
