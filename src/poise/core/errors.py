@@ -83,9 +83,8 @@ class Place(NamedTuple):
 
 
 _PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = (str(_PACKAGE), "<frozen", "<string>") + tuple(
-    sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")
-)
+_INSTALLED = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+_LIBRARIES = (str(_PACKAGE), "<frozen", "<string>", *_INSTALLED)
 
 
 def _is_users(file: str) -> bool:

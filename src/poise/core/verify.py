@@ -1,5 +1,6 @@
 """Checks of a rig and a task that need no compiling, with messages at the author's line."""
 
+import difflib
 import inspect
 import math
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from poise.core.state import State, Variable
 from poise.core.task import Task
 
 MAX_EPISODE_TICKS = 1_000_000
+_TASK_TABLES = ("starts", "baselines", "suites", "recipes", "goals")
 
 
 def verify_declarations(rig: Rig, task: Task, problems: Problems) -> None:
@@ -48,7 +50,11 @@ def verify_declarations(rig: Rig, task: Task, problems: Problems) -> None:
         problems.add(task.place.says("the task needs a poise.Goal, or its own `reward`."))
     for holder in (rig, task):
         for name, value in vars(type(holder)).items():
-            if isinstance(value, Variable):
+            if isinstance(value, dict) and holder is task and name not in _TASK_TABLES:
+                if difflib.get_close_matches(name, _TASK_TABLES, cutoff=0.8):
+                    message = unknown("A task", "table", name, _TASK_TABLES)
+                    problems.add(task.place.line_with(f" {name} =").says(message))
+            elif isinstance(value, Variable):
                 problems.add(value.place.says(f"'{name}' belongs inside the rig's class State."))
             if isinstance(value, Signal) and holder is task:
                 problems.add(value.place.says(f"'{name}' belongs to the rig, not to the task."))

@@ -1,6 +1,7 @@
 """Turning a user's function, class or object into a controller that can be judged."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -96,11 +97,10 @@ def _traced(problem: Problem, function: Callable[..., Any]) -> Controller:
     signals = {
         name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in problem.signals.items()
     }
+    applied = problem.simulator.rest.command
     for _ in range(3):  # a variable's shape may follow from another's
-        step = lambda memory, signals, own=controller: own.step(
-            memory, signals, problem.simulator.rest.command
-        )
-        memory, _ = jax.eval_shape(step, controller.reset(), signals)
+        step = functools.partial(type(controller).step, controller)
+        memory, _ = jax.eval_shape(step, controller.reset(), signals, applied)
         controller = dataclasses.replace(controller, remembered=layout_of(memory))
     return _fitted(problem, controller)
 

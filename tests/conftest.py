@@ -1,0 +1,55 @@
+import gc
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+gc.set_threshold(200_000)  # as the command line does
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+# Workers and subprocesses inherit this, so they share compiled code but not the user's cache.
+if "POISE_TEST_CACHE" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="poise-tests-")
+    os.environ["POISE_TEST_CACHE"] = _cache.name
+os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["POISE_TEST_CACHE"]
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def maglev():
+    import poise
+
+    return poise.load_problem("maglev")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and gives its status, output and errors."""
+    from poise.cli.main import run
+
+    def call(*words):
+        status = run([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("POISE_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"No test may skip here: {report.longrepr}"
+    return report

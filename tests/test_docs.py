@@ -1,0 +1,52 @@
+import csv
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from toys import Constant
+
+import poise
+
+
+def test_the_tutorial_runs_as_written(root, cli):
+    page = (root / "docs/tutorial.md").read_text()
+    blocks = re.findall(r"(?:Save this as `(\S+)`:\s+)?```(\w+)\n(.*?)```", page, re.DOTALL)
+    assert len(blocks) >= 6
+    for file, language, code in blocks:
+        if file:
+            Path(file).write_text(code)
+        elif language == "python":
+            exec(code, {})
+        else:
+            for line in code.splitlines():
+                status, output, errors = cli(*shlex.split(line)[1:])
+                assert status == 0, errors
+                assert "note " not in output
+    with Path("comparison/results.csv").open() as file:
+        successes = [int(row["successes"]) for row in csv.DictReader(file)]
+    assert min(successes[:2]) >= 990
+    assert min(successes[2:]) > 0
+
+
+def test_links_lead_somewhere(root):
+    for page in [root / "README.md", *(root / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+@pytest.mark.parametrize(
+    "name", ["ball_and_beam", "cart_pole", "dc_motor", "furuta", "hall_maglev", "two_tanks"]
+)
+def test_an_example_is_held_by_lqg_and_by_no_constant_command(name, root):
+    path = root / "examples" / f"{name}.py"
+    assert not re.search("recipes|Ppo|reward", path.read_text())
+    problem = poise.load_problem(path)
+    rest = problem.simulator.rest.command
+    constants = [
+        Constant({n: np.float32(x * k) for n, x in rest.items()}) for k in (0, 0.9, 1, 1.1)
+    ]
+    lqg, *others = poise.evaluate(path, "lqg", *constants, episodes=256).results
+    assert lqg.successes >= 250
+    assert max(result.successes for result in others) <= 8
