@@ -61,7 +61,9 @@ def test_the_folder_says_what_was_run_and_how_it_went(whole):
 
 
 def test_the_best_policy_in_closed_loop_is_kept_even_if_fine_tuning_wrecks_it():
-    wrecked = poise.train(RIG, **OPTIONS | {"settings": [*SMALL, "tuned.learning_rate=3", "tuned.warm_up=0"]})
+    wrecked = poise.train(
+        RIG, **OPTIONS | {"settings": [*SMALL, "tuned.learning_rate=3", "tuned.warm_up=0"]}
+    )
     found = {result.controller: result.successes for result in wrecked.results}
     assert found["tuned"] < found["clone"] == 32
     assert wrecked.kept == "clone"

@@ -5,3 +5,4 @@ from .listing import rigs as rigs
 from .loading import load_problem as load_problem
 from .training import Trained as Trained
 from .training import train as train
+from .exporting import export as export

@@ -1,5 +1,6 @@
 """From a controller's name on the command line to the controller."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,12 +13,13 @@ from poise.control.tuning import lqg
 from poise.core.controller import Controller
 from poise.core.errors import InputError, PoiseError, Problems, explain, unknown
 from poise.core.parameters import Parameter
-from poise.core.saving import load_controller
+from poise.core.saving import load_controller, require_fit
 from poise.core.settings import find, pairs, value_for
 from poise.core.task import Task
 from poise.evaluation.adopting import adopted
-from poise.evaluation.comparison import Entrant
+from poise.evaluation.comparison import Broken, Entrant
 from poise.learn.run_folder import KEPT, controller_path, read_run
+from poise.runtime.bundle import MANIFEST, BundleError, load
 
 
 def designers_of(task: Task) -> Mapping[str, Callable[[Problem], Any]]:
@@ -46,7 +48,9 @@ def _saved(text: str) -> Path | None:
     if not folder or not Path(folder).is_dir():
         return None
     if not (Path(folder) / "run.json").exists():
-        raise InputError(f"{folder} is not a run folder: it has no run.json.")
+        raise InputError(
+            f"{folder} is not a run folder or a bundle: it has no run.json or {MANIFEST}."
+        )
     read_run(Path(folder))
     path = controller_path(Path(folder), stage)
     if stage == KEPT and not path.exists():
@@ -55,6 +59,17 @@ def _saved(text: str) -> Path | None:
         )
     saved = {path.stem: path for path in sorted(path.parent.glob("*.safetensors"))}
     return saved[find(stage, saved, folder, "controller")]
+
+
+def _bundle(problem: Problem, folder: Path) -> Callable[[], Any]:
+    try:
+        bundle = load(folder)
+    except BundleError as error:
+        raise InputError(str(error)) from None
+    require_fit(
+        folder, {**bundle.manifest, "period": bundle.manifest["rig_period"]}, problem.interface
+    )
+    return lambda: bundle
 
 
 def _pid(problem: Problem, text: str) -> Controller:
@@ -77,14 +92,14 @@ def _pid(problem: Problem, text: str) -> Controller:
 
 
 def _from_file(problem: Problem, path: Path, name: str) -> Entrant:
-    def load() -> Any:
+    def found_in_file() -> Any:
         found = vars(run_file(path, again=True))
         if name not in found:
             own = [n for n, x in found.items() if getattr(x, "__module__", "") == found["__name__"]]
             raise InputError(unknown(path.name, "controller", name, own))
         return found[name]
 
-    return adopted(problem, load)
+    return adopted(problem, found_in_file)
 
 
 def maker(source: Source, problem: Problem, given: Any) -> Callable[[], Entrant]:
@@ -110,13 +125,15 @@ def maker(source: Source, problem: Problem, given: Any) -> Callable[[], Entrant]
             raise InputError(f"No weights ship for {source.name}. Use `poise train` to make some.")
         path = shipped[find(tail or "default", shipped, source.name, "pretrained recipe")]
         controller, _ = load_controller(path, problem.interface)
+    elif (Path(text) / MANIFEST).exists():
+        return functools.partial(adopted, problem, _bundle(problem, Path(text)))
     elif (saved := _saved(text)) is not None:
         controller, _ = load_controller(saved, problem.interface)
     else:
         names = [*baselines, *(["pretrained"] if pretrained_of(source) else []), "pid"]
         raise InputError(
             f"{unknown(source.name, 'controller', text, names)} "
-            "A run folder or FILE.py:NAME will do as well."
+            "A run folder, a bundle or FILE.py:NAME will do as well."
         )
     return lambda: controller
 
@@ -129,3 +146,11 @@ def _designed(problem: Problem, baseline: Callable[[Problem], Any]) -> Entrant:
     except Exception as error:
         raise InputError(explain(error)) from error
     return adopted(problem, lambda: made)
+
+
+def traced(entrant: Entrant, needed_for: str) -> Controller:
+    """The controller, for work that only a traced one can do."""
+    if isinstance(entrant, Controller):
+        return entrant
+    reason = entrant.error if isinstance(entrant, Broken) else entrant.reason
+    raise InputError(f"{needed_for} must be a controller that JAX can trace, and is not: {reason}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from poise.api.controllers import baselines_of, maker
+from poise.api.controllers import baselines_of, maker, traced
 from poise.api.evaluating import EPISODES, Progress, chosen_scenarios, silent, whole_number
 from poise.api.loading import RigLike, Source, TaskLike, configured, describe
 from poise.api.run_record import require_same, run_record
@@ -111,7 +111,7 @@ def train(
         require_same(Path(out or ""), stored, record)
     with CompileClock() as clock:
         _describe_rest(problem, progress)
-        start = None if make_start is None else _traced(make_start(), "--from")
+        start = None if make_start is None else traced(make_start(), "What training starts from")
         with claimed(Path(out or new_run_path(source.name)), resume=resume) as folder:
             try:
                 if not folder.begun:
@@ -210,14 +210,7 @@ def _baselines(
     for name in dict.fromkeys(names):
         progress(f"Designing {name}")
         try:
-            designed[name] = _traced(maker(source, problem, name)(), name)
+            designed[name] = traced(maker(source, problem, name)(), f"The baseline {name}")
         except DesignError as error:
             progress(f"There is no {name}. {error}")
     return designed
-
-
-def _traced(entrant: Entrant, name: str) -> Controller:
-    if isinstance(entrant, Controller):
-        return entrant
-    reason = entrant.error if isinstance(entrant, Broken) else entrant.reason
-    raise InputError(f"Training runs {name} in the compiled loop, and cannot: {reason}")

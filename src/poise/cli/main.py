@@ -211,6 +211,41 @@ def evaluate(
     return int(all(result.error and not result.successes for result in comparison.results))
 
 
+@app.command
+def export(
+    rig: str,
+    controller: str,
+    /,
+    *,
+    to: str,
+    out: Path,
+    int8: bool = False,
+    name: str | None = None,
+    episodes: int = 100,
+    common: Common = Common(),
+) -> None:
+    """Write a whole controller for a computer or a microcontroller, checked against the simulator.
+
+    Args:
+        rig: A built-in rig or a Python file.
+        controller: As for evaluate.
+        to: onnx, c or arduino.
+        out: A new or empty folder.
+        int8: Quantise the network, for onnx.
+        name: The prefix of the C files and functions; by default the rig's name.
+        episodes: How many episodes an int8 network is judged on.
+    """
+    progress(f"Loading {rig}")
+    options = {"to": to, "out": out, "int8": int8, "name": name, "episodes": episodes}
+    exported = common.call(api.export, rig, controller, progress=progress, **options)
+    if common.json:
+        print_json(exported.as_json())
+    else:
+        from poise.views.tables import tables
+
+        print_tables(tables(exported.comparison) if exported.comparison else [], exported.summary())
+
+
 def run(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit status: 0 done, 1 the work failed, 2 bad input."""
     try:

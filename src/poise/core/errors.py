@@ -87,14 +87,14 @@ _INSTALLED = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platli
 _LIBRARIES = (str(_PACKAGE), "<frozen", "<string>", *_INSTALLED)
 
 
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     return file.startswith(str(_PACKAGE / "rigs")) or not file.startswith(_LIBRARIES)
 
 
 def caller() -> Place:
     """The nearest line of the user's code that led here."""
     frame = inspect.currentframe()
-    while frame and frame.f_back and not _is_users(frame.f_code.co_filename):
+    while frame and frame.f_back and not is_users(frame.f_code.co_filename):
         frame = frame.f_back
     return Place(frame.f_code.co_filename, frame.f_lineno) if frame else Place("?", 0)
 
@@ -136,7 +136,7 @@ def explain(error: BaseException, fallback: Place | None = None) -> str:
     if message.startswith("TypeError") and "xor" in message:
         message += " A power is written **, not ^."
     frames = traceback.extract_tb(error.__traceback__)
-    places = [Place(f.filename, f.lineno or 0) for f in frames if _is_users(f.filename)]
+    places = [Place(f.filename, f.lineno or 0) for f in frames if is_users(f.filename)]
     place = places[-1] if places else fallback
     return place.says(message) if place and ", line " not in message else message
 

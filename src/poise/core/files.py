@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,33 @@ def write_whole(path: Path, content: bytes) -> None:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def require_new_folder(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise InputError(f"{path} exists and is not empty. Give --out a new folder.")
+
+
+def write_folder(path: Path, files: Mapping[str, str | bytes]) -> None:
+    """Make a folder with all of its files, or with none."""
+    path = path.resolve()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(PARTIAL, f".{path.name}", path.parent) as temporary:
+            draft = Path(temporary, "draft")
+            for name, content in files.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).write_bytes(
+                    content.encode() if isinstance(content, str) else content
+                )
+            if not path.exists():
+                draft.rename(path)
+                return
+            require_new_folder(path)
+            for entry in list(draft.iterdir()):  # the empty folder stays: a shell may be in it
+                entry.rename(path / entry.name)
+    except OSError as error:
+        raise PoiseError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _stamped(kind: str, record: Mapping[str, Any]) -> dict[str, Any]:

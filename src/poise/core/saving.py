@@ -60,7 +60,16 @@ def save_controller(path: Path, controller: Controller, about: Mapping[str, Any]
 def load_controller(path: Path, interface: Mapping[str, Any]) -> tuple[Controller, dict[str, Any]]:
     """The controller and what was kept with it, provided that it fits a rig's `interface`."""
     about, arrays = read_arrays(path, "controller")
-    saved, changes = about["interface"], []
+    require_fit(path, about["interface"], interface)
+    try:
+        return _decode(about.pop("structure"), arrays), about
+    except (InputError, TypeError) as error:
+        raise InputError(f"{path} cannot be used: {error}") from None
+
+
+def require_fit(path: Path, saved: Mapping[str, Any], interface: Mapping[str, Any]) -> None:
+    """Refuse a controller that was made for another period or other signals."""
+    changes = []
     if not math.isclose(saved["period"], interface["period"], rel_tol=1e-6):
         changes.append(f"the period was {saved['period']:g} s and is {interface['period']:g} s")
     for side in ("signals", "commands"):
@@ -69,11 +78,7 @@ def load_controller(path: Path, interface: Mapping[str, Any]) -> tuple[Controlle
             if then != now:
                 changes.append(f"'{name}' was {then} and is {now}")
     if changes:
-        raise InputError(f"{path} does not fit this rig: {'; '.join(changes)}. Train it again.")
-    try:
-        return _decode(about.pop("structure"), arrays), about
-    except (InputError, TypeError) as error:
-        raise InputError(f"{path} cannot be used: {error}") from None
+        raise InputError(f"{path} does not fit this rig: {'; '.join(changes)}. Make it again.")
 
 
 def _described(signal: Mapping[str, Any] | None) -> str:

@@ -18,6 +18,7 @@ from poise.core.layout import layout_of
 from poise.core.rollout import episode
 from poise.evaluation.comparison import Broken, Entrant
 from poise.evaluation.hosted import Hosted
+from poise.runtime.bundle import Exported
 
 _PROBE_STEPS = 2_000
 
@@ -34,20 +35,16 @@ class _Calling:
         self._resting = {
             name: value if value.ndim else float(value) for name, value in rest.items()
         }
-        self._limits = {name: problem.rig.limits(name) for name in rest}
 
     def reset(self) -> None:
-        self._extras = {"memory": Memory(), "dt": self.interval, "applied": self._resting}
+        self._memory, self.applied = Memory(), self._resting
         if hasattr(self._thing, "reset"):
             self._thing.reset()
 
     def step(self, **signals: Any) -> dict[str, Any]:
-        offered = self._extras | signals
+        offered = {"memory": self._memory, "dt": self.interval, "applied": self.applied} | signals
         result = self._function(**{name: offered[name] for name in self.arguments})
-        commands = as_commands(result, self.commands)
-        if "applied" in self.arguments:
-            self._extras["applied"] = {n: np.clip(x, *self._limits[n]) for n, x in commands.items()}
-        return commands
+        return as_commands(result, self.commands)
 
 
 def _probe(problem: Problem) -> dict[str, np.ndarray]:
@@ -132,6 +129,8 @@ def adopted(problem: Problem, load: Callable[[], Any]) -> Entrant:
             thing = thing(**dict.fromkeys(wants, problem))
         if isinstance(thing, Controller):
             return _fitted(problem, thing)
+        if isinstance(thing, Exported):
+            return Hosted(lambda: thing, "it has been exported already.", thing.period)
         function = getattr(thing, "step", thing)
         if not callable(function):
             raise InputError(

@@ -16,6 +16,8 @@ from poise.core.controller import Part, static
 from poise.core.errors import InputError
 
 ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu, "elu": jax.nn.elu}
+LAYERS = "network_layers"
+"""Marks, in a trace, the part of a controller that may be quantised."""
 
 
 def _orthogonal(generator: np.random.Generator, rows: int, columns: int, gain: float) -> np.ndarray:
@@ -78,6 +80,11 @@ class Network(Part):
 
     def __call__(self, memory: Any, vector: Any, image: Any = None) -> tuple[Any, Any]:
         """The next memory and the output. `image` is bytes, of shape (height, width, channels)."""
+        with jax.named_scope(LAYERS):
+            memory, output = self._layers(memory, vector, image)
+        return memory, output if self.direct is None else output + self.direct @ vector
+
+    def _layers(self, memory: Any, vector: Any, image: Any) -> tuple[Any, Any]:
         activate, values = ACTIVATIONS[self.activation], vector
         if image is not None:
             maps = image.reshape(-1, *image.shape[-3:]).astype(jnp.float32) * (1 / 255)
@@ -89,8 +96,7 @@ class Network(Part):
             values = activate(layer(values))
         if self.lstm is not None:
             memory, values = self.lstm(memory, values)
-        output = self.output(values)
-        return memory, output if self.direct is None else output + self.direct @ vector
+        return memory, self.output(values)
 
 
 def new_network(

@@ -21,7 +21,11 @@ class Device(Protocol):
 
 
 class HostController(Protocol):
-    """A controller that keeps its own memory."""
+    """A controller that keeps its own memory.
+
+    If it has a `period`, the loop refuses any other. If it has `applied`, the loop sets that to the
+    commands that it carried out.
+    """
 
     def reset(self) -> None: ...
 
@@ -48,7 +52,12 @@ class SimulatedClock:
 
 
 class Fault(Exception):
-    """The loop stopped because a command could not be carried out."""
+    """A controller cannot be run, or its command cannot be carried out."""
+
+
+def require_period(own: float | None, period: float) -> None:
+    if own is not None and not math.isclose(own, period, rel_tol=1e-4):
+        raise Fault(f"the controller was made for a period of {own:g} s, not {period:g} s.")
 
 
 def _limited(name: str, command: Any, low: float, high: float) -> Any:
@@ -74,13 +83,15 @@ def run_loop(
     """
     steps = missed = 0
     try:
+        require_period(getattr(controller, "period", None), period)
         controller.reset()
         began = clock.now()
         while not until():
             wanted = controller.step(**device.read())
-            device.write(
-                {name: _limited(name, wanted[name], *span) for name, span in limits.items()}
-            )
+            commands = {name: _limited(name, wanted[name], *span) for name, span in limits.items()}
+            device.write(commands)
+            if hasattr(controller, "applied"):
+                controller.applied = commands
             steps += 1
             missed = max(missed, math.ceil((clock.now() - began) / period - 1e-6) - steps)
             clock.sleep_until(began + (steps + missed) * period)

@@ -1,0 +1,98 @@
+"""What the simulator shows a controller and what it answers: the standard that exports are held to."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from poise.control.problem import Problem
+from poise.core.compiling import compiled
+from poise.core.controller import Controller
+from poise.core.random import Seed, episode_seeds, host_generator
+from poise.core.rollout import episode
+from poise.core.simulator import Simulator
+from poise.export.lowering import limited_step
+
+TOLERANCE = 1e-4
+"""How far an export's command may be from the simulator's, as a share of the actuator's range."""
+_NUMBERS_KEPT = 2**24
+
+
+@compiled
+def _signals(simulator: Simulator, controller: Controller, seeds: Seed) -> tuple[Any, Any]:
+    trace = jax.vmap(lambda seed, row: episode(simulator, controller, seed, row))(
+        seeds, jnp.arange(len(seeds[0]))
+    )
+    return trace.signals, trace.live
+
+
+class Recording:
+    """A controller's signals in closed loop, in up to 128 episodes with every parameter varied."""
+
+    def __init__(self, problem: Problem, controller: Controller) -> None:
+        self._problem, self._controller = problem, controller
+        simulator = problem.simulator.at_period(controller.period)
+        self.period = simulator.period
+        self._numbers = sum(int(np.prod(shape)) for shape in problem.signals.values())
+        seeds = episode_seeds(
+            0,
+            "export",
+            int(np.clip(_NUMBERS_KEPT // (self._numbers * simulator.decisions), 3, 128)),
+        )
+        simulator = dataclasses.replace(simulator, pool=simulator.tables_for(seeds))
+        signals, live = jax.device_get(_signals(simulator, controller, seeds))
+        self.episodes = [
+            {name: signals[name][k][live[k]] for name in problem.signals} for k in range(len(live))
+        ]
+        self.seen = {
+            name: (float(x[live].min()), float(x[live].max())) for name, x in signals.items()
+        }
+        """The lowest and the highest value of each signal."""
+
+    def self_test(self) -> dict[str, Any]:
+        """A short sequence to travel with the export; shorter still if the signals are images."""
+        return self.vectors(32 if self._numbers < 1000 else 12)
+
+    def vectors(self, steps: int) -> dict[str, Any]:
+        """Signals, and the controller's commands for them, with at least two resets on the way.
+
+        Each stretch begins as an episode did. It ends pushed beyond the usual range, in opposite
+        directions in successive stretches, so that the commands meet their limits on both sides.
+        """
+        generator, stretches, total = host_generator(0, "export"), list[dict[str, Any]](), 0
+        while total < steps:
+            source = self.episodes[len(stretches) % len(self.episodes)]
+            length = min(len(next(iter(source.values()))), -(-steps // 4), steps - total)
+            if len(stretches) % 2 == 0:
+                directions = {n: generator.uniform(-1, 1, x.shape[1:]) for n, x in source.items()}
+            growth = np.clip(np.linspace(-1.5, 1, length), 0, 1) ** 2 * (-1) ** len(stretches)
+            stretch = {}
+            for name, values in source.items():
+                (low, high), sensor = self.seen[name], self._problem.rig.sensors.get(name)
+                pushed = values[:length] + np.multiply.outer(
+                    growth, 4 * (high - low) * directions[name]
+                )
+                stretch[name] = np.float32(pushed.clip(0, 1) if sensor and sensor.image else pushed)
+            stretches.append(stretch | {"": np.arange(length) == 0})
+            total += length
+        signals = {name: np.concatenate([one[name] for one in stretches]) for name in stretches[0]}
+        reset = signals.pop("")
+        applied, commands = jax.device_get(self._answers(reset, signals))
+        return {"reset": reset, "signals": signals, "applied": applied, "commands": commands}
+
+    def _answers(self, reset: np.ndarray, signals: dict[str, np.ndarray]) -> tuple[Any, Any]:
+        step = limited_step(self._problem, self._controller)
+        fresh = jax.tree.map(
+            jnp.asarray, (self._controller.reset(), self._problem.simulator.rest.command)
+        )
+
+        def one(carried: Any, given: Any) -> tuple[Any, Any]:
+            memory, applied = jax.tree.map(
+                lambda new, old: jnp.where(given[0], new, old), fresh, carried
+            )
+            memory, commands = step(memory, given[1], applied)
+            return (memory, commands), (applied, commands)
+
+        return jax.lax.scan(one, fresh, (reset, signals))[1]

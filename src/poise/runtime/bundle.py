@@ -1,0 +1,168 @@
+"""An exported controller: a manifest and an ONNX model, run without JAX."""
+
+import abc
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .loop import Fault, require_period
+
+MANIFEST = "manifest.json"
+MODEL = "controller.onnx"
+FORMAT, VERSION = "poise-bundle", 1
+
+
+class BundleError(Exception):
+    """A bundle is missing, damaged or newer, or fails its self-test."""
+
+
+def manifest_digest(manifest: Mapping[str, Any]) -> str:
+    content = {key: value for key, value in manifest.items() if key != "sha256"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+class Exported(abc.ABC):
+    """A controller that a manifest describes.
+
+    `applied` holds the commands last carried out. It follows the controller's own; assign to it
+    before the next step if the rig did anything else.
+    """
+
+    def __init__(self, manifest: Mapping[str, Any]) -> None:
+        self.manifest, self.period = manifest, manifest["period"]
+        self.applied: Mapping[str, Any] = {}
+
+    def reset(self) -> None:
+        """Clear the memory, as at the start of an episode."""
+        self.applied = {name: one["resting"] for name, one in self.manifest["commands"].items()}
+
+    @abc.abstractmethod
+    def step(self, **signals: Any) -> dict[str, Any]:
+        """Commands by name, from every measurement and reference by name."""
+
+    def replay(self, vectors: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """The commands for recorded signals. It is told the recorded commands as those applied,
+        since without a rig to answer them its own could run away."""
+        rows = []
+        for index, reset in enumerate(vectors["reset"]):
+            if reset:
+                self.reset()
+            else:
+                self.applied = {name: each[index] for name, each in vectors["applied"].items()}
+            rows.append(
+                self.step(**{name: each[index] for name, each in vectors["signals"].items()})
+            )
+        self.reset()
+        return {name: np.array([row[name] for row in rows]) for name in self.manifest["commands"]}
+
+    def worst_error(self, vectors: Mapping[str, Any]) -> float:
+        """The largest difference from recorded commands, as a share of the actuator's range."""
+        found = self.replay(vectors)
+        return max(
+            float(np.abs(found[name] - vectors["commands"][name]).max())
+            / (one["high"] - one["low"])
+            for name, one in self.manifest["commands"].items()
+        )
+
+
+class Bundle(Exported):
+    """Get one from `load`."""
+
+    def __init__(self, manifest: Mapping[str, Any], model: bytes) -> None:
+        import onnxruntime
+
+        super().__init__(manifest)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._signals = {name: tuple(one["shape"]) for name, one in manifest["signals"].items()}
+        self._blank = {
+            f"memory.{name}": np.full(one["shape"], one["initial"], one["type"])
+            for name, one in manifest["memory"].items()
+        }
+        self._outputs = [*manifest["commands"], *(f"next.{name}" for name in manifest["memory"])]
+        self.reset()
+
+    def reset(self) -> None:
+        super().reset()
+        self._memory = self._blank
+
+    def inputs(self, signals: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """All that the model takes for the next step."""
+        if signals.keys() != self._signals.keys():
+            raise TypeError(f"step takes {', '.join(self._signals)}, not {', '.join(signals)}.")
+        inputs = dict(self._memory)
+        for name, shape in self._signals.items():
+            inputs[name] = value = np.asarray(signals[name], np.float32)
+            if value.shape != shape:
+                raise ValueError(f"{name} must have shape {shape}, not {value.shape}.")
+            if not (np.isfinite(value).all() if shape else abs(float(value)) < np.inf):
+                raise Fault(f"the signal {name} is not finite.")
+            if (
+                shape
+                and self.manifest["signals"][name]["image"]
+                and np.asarray(signals[name]).dtype == np.uint8
+            ):
+                inputs[name] = value / np.float32(255)
+        for name, value in self.applied.items():
+            inputs[f"applied.{name}"] = np.asarray(value, np.float32)
+        return inputs
+
+    def step(self, **signals: Any) -> dict[str, Any]:
+        """Commands by name. A `Fault` leaves the memory as it was."""
+        results = self.session.run(self._outputs, self.inputs(signals))
+        commands = {}
+        for name, value in zip(self.manifest["commands"], results, strict=False):
+            commands[name] = value = value if value.ndim else float(value)
+            if not (np.isfinite(value).all() if np.ndim(value) else abs(value) < np.inf):
+                raise Fault(f"the command {name} was {value}.")
+        self._memory = dict(zip(self._blank, results[len(commands) :], strict=True))
+        self.applied = commands
+        return dict(commands)
+
+
+def _read(folder: Path) -> tuple[dict[str, Any], bytes]:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+            raise ValueError("it is not a Poise manifest")
+        if isinstance(manifest.get("version"), int) and manifest["version"] > VERSION:
+            raise BundleError(
+                f"{folder} was written by a newer Poise: it has format version "
+                f"{manifest['version']}, and this one reads up to {VERSION}."
+            )
+        if manifest.get("sha256") != manifest_digest(manifest):
+            raise ValueError("its content does not match its checksum")
+        if "model_sha256" not in manifest:
+            raise BundleError(f"{folder} holds C source. Export it with --to onnx to load it here.")
+        model = (folder / MODEL).read_bytes()
+    except OSError as error:
+        raise BundleError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    except ValueError as error:
+        raise BundleError(f"{folder / MANIFEST} is damaged or was edited: {error}.") from None
+    if hashlib.sha256(model).hexdigest() != manifest["model_sha256"]:
+        raise BundleError(f"{folder / MODEL} is damaged, or is not the model of its manifest.")
+    return manifest, model
+
+
+def load(folder: str | Path, *, period: float | None = None) -> Bundle:
+    """Open a bundle and run its self-test. Give your loop's `period` to have a wrong one refused."""
+    bundle = Bundle(*_read(Path(folder)))
+    test = bundle.manifest["self_test"]
+    try:
+        require_period(bundle.period, bundle.period if period is None else period)
+        error = bundle.worst_error(test)
+    except Fault as fault:
+        raise BundleError(f"{folder} cannot be used: {fault}") from None
+    if not error <= test["tolerance"]:
+        raise BundleError(
+            f"{folder} fails its self-test here: a command is off by {error:.2g} of its range, "
+            f"and {test['tolerance']:g} is allowed."
+        )
+    return bundle
