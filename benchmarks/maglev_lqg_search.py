@@ -3,5 +3,7 @@
 import poise
 from poise.control.tuning import search_lqg
 
-_, weights = search_lqg(poise.load_problem("maglev"), rounds=16, candidates=100)
+# Asking for more delay than this buys a wider margin with a slower step than the task's 0.07 s.
+problem = poise.load_problem("maglev", settings=["vary.delay=0:0.0025"])
+_, weights = search_lqg(problem, rounds=16, candidates=100)
 print({name: round(value, 2) for name, value in weights._asdict().items()})

@@ -47,9 +47,9 @@ class Conversions:
         self._reach = ones if physical_actions else (high - low) / 2
         blank = self.observation({name: np.zeros(shape) for name, shape in self._shapes.items()})
         parts: dict[str, Any] = {
-            name: spaces.Box(
-                *((0, 255) if name in self._images else (-_UNBOUNDED, _UNBOUNDED)), x.shape, x.dtype
-            )
+            name: spaces.Box(0, 255, x.shape, np.uint8)
+            if name in self._images
+            else spaces.Box(-_UNBOUNDED, _UNBOUNDED, x.shape)
             for name, x in (blank if self._images else {"vector": blank}).items()
         }
         self.observation_space = spaces.Dict(parts) if self._images else parts["vector"]

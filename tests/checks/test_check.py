@@ -58,6 +58,12 @@ def test_wrong_units_and_idle_parameters_are_noted_at_their_lines():
     assert 'spare: float = poise.parameter(1.0, "deg"' in text
 
 
+def test_a_delay_typed_in_milliseconds_is_a_problem():
+    ((level, text),) = said(poise.check(Cart(delay=30), task=Park()), "rate and delay")
+    assert level == "problem"
+    assert "Are the delays in seconds?" in text
+
+
 def test_too_coarse_a_step_is_a_problem():
     class Stiff(Cart):
         def derivative(self, state, force):

@@ -52,7 +52,8 @@ def test_ways_to_write_a_range(text):
     "content",
     [
         b"mass = 2\nposition.noise = 0.1\nvary.load = [-1, 1]\n",
-        b"\xef\xbb\xbf# mine\r\n\r\nVersion = 1\r\nMASS = '2.0'\r\n[Position]\r\nnoise = 1e-1\r\n[vary]\r\nload = '-1:1'",
+        b"\xef\xbb\xbf# mine\r\n\r\nVersion = 1\r\nMASS = '2.0'\r\n"
+        b"[Position]\r\nnoise = 1e-1\r\n[vary]\r\nload = '-1:1'",
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_settings(content):

@@ -32,7 +32,8 @@ MISTAKES = {
     "no limits": ("low=0, high=6e-4, safe=0", "safe=0", "needs its limits"),
     "reversed limits": ("low=0, high=6e-4", "low=6e-4, high=0", "reversed"),
     "unsafe safe": ("low=0, high=6e-4", "low=1e-5, high=6e-4", "needs a safe="),
-    "misspelt effect": ("noise=1e-3", "nosie=1e-3", "nosie"),
+    "misspelt effect": ("noise=1e-3", "nosie=1e-3", "Did you mean 'noise'"),
+    "misspelt colour": ("gainsboro", "gainsbro", "Did you mean 'gainsboro'"),
     "negative noise": ("noise=1e-3", "noise=-1e-3", "level.noise must be at least 0"),
     "odd sensor period": ("delay=0.5)", "period=0.7)", "whole multiple"),
     "sensor of nothing": ("level = poise.Sensor", "depth = poise.Sensor", "no variable 'depth'"),
@@ -52,6 +53,24 @@ ELSEWHERE = {
     "no period": ("period = 0.5", "pass", "needs a `period`", "class Tank"),
     "no duration": ("duration = 120", "pass", "needs a `duration`", "class Fill"),
     "misspelt method": ("def derivative", "def derivatives", "def derivative", "class Tank"),
+    "unknown setting": (
+        "duration = 120",
+        "duration = 120\n    settle_time = 2",
+        "'settle_by'",
+        "settle_time",
+    ),
+    "misspelt reward": (
+        "duration = 120",
+        "duration = 120\n    def rewards(): ...",
+        "'reward'",
+        "def rew",
+    ),
+    "misspelt substeps": (
+        "period = 0.5",
+        "period = 0.5\n    substep = 4",
+        "'substeps'",
+        "substep =",
+    ),
     "misspelt starts": ("starts = ", "start = ", "Did you mean 'starts'", "start = "),
 }
 

@@ -63,6 +63,9 @@ def misspelt(positon):
 def forgets(position):
     position + 1
 
+def forgetful(position, memory):
+    return memory.lsat - position
+
 def two(position):
     return 1.0, 2.0
 """
@@ -98,6 +101,7 @@ def test_a_broken_controller_fails_alone_and_many_give_a_csv(cli):
         "mine.py:exits": "SystemExit",
         "mine.py:misspelt": "Did you mean 'position'?",
         "mine.py:forgets": "must return a value for force",
+        "mine.py:forgetful": "memory.lsat is read, but assigned nowhere",
         "mine.py:two": "force must have shape ()",
         "mine.py:tracd": "Did you mean 'traced'?",
         "=broken.py:go": "line 1: invalid syntax",

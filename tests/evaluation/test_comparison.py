@@ -51,6 +51,15 @@ def test_failures_stay_in_the_denominator_and_get_no_error_figure():
     assert result.metrics["rms_error"] is result.metrics["settling_time"] is None
 
 
+def test_misses_are_put_down_to_a_limit_and_to_what_sets_them_apart():
+    comparison = judge("lqg", settings={"vary.load": "0:4.5", "duration": 20}, episodes=400)
+    result = comparison.results[0]
+    assert "position rose above 5 m in " in result.misses
+    assert result.misses.endswith("Those tend to have high load.")
+    assert abs(comparison.first_miss.steps.errors["target"][-1]) > 0.05
+    assert judge("lqg").results[0].misses is None
+
+
 def test_chatter_shows_as_saturation_and_command_rate():
     metrics = judge(Scripted("force", np.tile([4.0, -4.0], 60))).results[0].metrics
     assert metrics["saturation"] == 1

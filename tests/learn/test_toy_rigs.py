@@ -1,4 +1,4 @@
-"""Rigs with an image, recurrence, two rates and a per-episode table pass through the core and learn."""
+"""Rigs with an image, recurrence, two rates and a per-episode table all learn."""
 
 import jax
 import jax.numpy as jnp

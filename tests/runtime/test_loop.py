@@ -50,7 +50,8 @@ def test_a_nan_command_is_never_written_and_leaves_the_device_safe():
 
 
 def test_neither_the_package_nor_the_runtime_nor_the_help_loads_jax():
-    code = "import sys, poise, poise.runtime, poise.cli.main as m; m.run(['--help']); assert 'jax' not in sys.modules"
+    code = "import sys, poise, poise.runtime, poise.cli.main as m; "
+    code += "m.run(['--help']); assert 'jax' not in sys.modules"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "evaluate" in done.stdout

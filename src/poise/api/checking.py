@@ -17,6 +17,7 @@ from poise.control.problem import Problem
 from poise.core.random import episode_seeds
 from poise.core.scoring import LANES, run_episodes
 from poise.core.settings import Settings
+from poise.evaluation.misses import misses_in_words
 
 
 @dataclass(frozen=True)
@@ -99,16 +100,15 @@ def _trial(problem: Problem) -> str:
     if controller is None:
         return f"The rig runs. With no Goal there is nothing to hold, so {otherwise}"
     scores, _ = run_episodes(problem.simulator, controller, episode_seeds(0, "check", 4 * LANES))
-    rate, failed = scores.success_rate, scores.failed.mean()
+    rate = scores.success_rate
     measured = f"lqg succeeds in {rate:.1%} of {4 * LANES} episodes, with the parameters varied"
     if rate >= 0.99:
         return f"This rate, delay and actuator can hold this rig: {measured}."
-    misses = f"It leaves the limits in {failed:.1%}, and misses the tolerance in {1 - rate - failed:.1%}."
+    misses = f"Of the others, {misses_in_words(scores)}"
     if rate >= 0.5:
-        return (
-            f"This rig can be held, though not always: {measured}. {misses} Training may do better."
-        )
+        hope = "Training may do better, unless those are beyond the actuators."
+        return f"This rig can be held, though not always: {measured}. {misses} {hope}"
     return (
-        f"A linear controller cannot do this task: {measured}. {misses} If that is a surprise, look "
-        f"at the tolerance, the duration and the starts. Otherwise, {otherwise}"
+        f"A linear controller cannot do this task: {measured}. {misses} If that is a surprise, "
+        f"look at the tolerance, the duration, the starts and the delays. Otherwise, {otherwise}"
     )

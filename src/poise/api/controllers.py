@@ -131,6 +131,7 @@ def maker(source: Source, problem: Problem, given: Any) -> Callable[[], Entrant]
         controller, _ = load_controller(saved, problem.interface)
     else:
         names = [*baselines, *(["pretrained"] if pretrained_of(source) else []), "pid"]
+        names += [str(path.parent) for path in Path(text).parent.glob("*/run.json")][:20]
         raise InputError(
             f"{unknown(source.name, 'controller', text, names)} "
             "A run folder, a bundle or FILE.py:NAME will do as well."

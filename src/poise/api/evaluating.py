@@ -30,7 +30,7 @@ def whole_number(name: str, value: Any, low: int, high: float) -> int:
 def chosen_scenarios(
     problem: Problem, suite: str | None, sweep: Mapping[str, Any]
 ) -> list[Scenario]:
-    """A named suite is crossed with the sweep. Without one, the sweep replaces the default's own."""
+    """A named suite is crossed with the sweep. Otherwise the sweep replaces the suite's own."""
     suites = suites_of(problem.task)
     name = find(suite or next(iter(suites)), suites, "The task", "suite")
     chosen = suites[name]

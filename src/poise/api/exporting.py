@@ -73,7 +73,8 @@ class Export:
         if self.footprint:
             flash, ram, operations = self.footprint
             lines.append(
-                f"About {flash:,} bytes of flash, {ram:,} bytes of RAM, and {operations:,} operations a step."
+                f"About {flash:,} bytes of flash, {ram:,} bytes of RAM, "
+                f"and {operations:,} operations a step."
             )
             if self.checked != "c":
                 lines.append(
@@ -161,7 +162,7 @@ def export(
         "c" if built else "onnx",
         error,
         delay,
-        code and code.footprint,
+        code.footprint if code else None,
         comparison,
     )
 
@@ -179,9 +180,9 @@ def _require_parity(exported: Exported, recording: Recording) -> float:
         error = np.inf
     if error > TOLERANCE:
         raise PoiseError(
-            f"The export differs from the simulator by {error:.2g} of full scale, and {TOLERANCE:g} is "
-            "allowed, so nothing was written. A controller whose memory grows without bound, or "
-            "which switches on an exact value, magnifies rounding in this way."
+            f"The export differs from the simulator by {error:.2g} of full scale, and "
+            f"{TOLERANCE:g} is allowed, so nothing was written. A controller whose memory grows "
+            "without bound, or which switches on an exact value, magnifies rounding in this way."
         )
     return error
 

@@ -19,8 +19,17 @@ def _summary(rig: RigLike, task: TaskLike) -> dict[str, Any]:
     source = describe(rig, task)
     with Problems() as problems:
         problem, _ = configured(source, {}, problems)
+
+    def unit(name: str, declared: str) -> str:
+        goal = name.removesuffix(".within")
+        return problem.unit(goal) if goal in source.task.goals else declared
+
     parameters = {
-        name: {"value": value, "unit": one.parameters[name].unit, "range": problem.ranges.get(name)}
+        name: {
+            "value": value,
+            "unit": unit(name, one.parameters[name].unit),
+            "range": problem.ranges.get(name),
+        }
         for one in (source.rig, source.task)
         for name, value in one.values.items()
         if value is not None

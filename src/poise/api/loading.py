@@ -19,8 +19,9 @@ from poise.core.errors import InputError, Place, Problems, unknown, users_code
 from poise.core.rig import Rig
 from poise.core.settings import Settings, configure, find, gather
 from poise.core.task import Task
-from poise.core.verify import verify_declarations
+from poise.core.verify import guessed_rest, verify_declarations
 from poise.learn.recipes import split_settings
+from poise.views.drawing import outlines
 
 RigLike = str | Path | Rig | type[Rig]
 TaskLike = str | Task | type[Task] | None
@@ -92,7 +93,9 @@ def describe(rig: RigLike, task: TaskLike = None) -> Source:
             file = Path(rig)
             name, module = file.stem, run_file(file)
         else:
-            names = [*builtin_names(), *(path.name for path in Path().glob("*.py"))]
+            if Path(rig).is_dir():
+                raise InputError(f"{rig} is a folder. The rig's name or file comes first.")
+            names = [*builtin_names(), *[f"{rig}.py"] * Path(f"{rig}.py").exists()]
             raise InputError(
                 f"{unknown('Poise', 'rig', str(rig), names)} Your own rig is a path ending in .py."
             )
@@ -125,7 +128,10 @@ def configured(
     physical, learning = split_settings(source.task, settings)
     rig, task = source.rig, source.task
     rig, task, ranges = configure(rig, task, rig.ranges() | task.ranges(), physical, problems)
-    return Problem(rig, task, ranges), learning
+    problem = Problem(rig, task, ranges)
+    if type(rig).scene is not Rig.scene:  # now, and not when the report is due
+        outlines(rig, guessed_rest(rig).state)
+    return problem, learning
 
 
 def load_problem(
@@ -135,7 +141,7 @@ def load_problem(
     settings: Settings = (),
     config: str | Path | None = None,
 ) -> Problem:
-    """A rig with its task and settings, from which equilibrium, linear models and baselines come."""
+    """A rig with its task and settings, which gives equilibrium, linear models and baselines."""
     source = describe(rig, task)
     with Problems() as problems:
         problem, _ = configured(source, gather(config, settings, problems), problems)

@@ -15,15 +15,12 @@ from poise.control.equilibrium import DesignError, Unholdable, rest_in_words
 from poise.control.modes import require_holdable
 from poise.control.problem import Problem
 from poise.core.compiling import CompileClock
-from poise.core.controller import Controller
 from poise.core.errors import InputError, Problems, unknown
 from poise.core.files import write_record
 from poise.core.saving import save_controller
 from poise.core.settings import Settings, find, gather
 from poise.evaluation.comparison import (
-    Broken,
     Comparison,
-    Entrant,
     Result,
     compare,
     require_feasible,
@@ -72,8 +69,8 @@ def train(
     out: str | Path | None = None,
     resume: bool = False,
     start_from: Any = None,
-    episodes: int = EPISODES,
-    margins: bool = True,
+    episodes: int | None = None,
+    margins: bool | None = None,
     settings: Settings = (),
     config: str | Path | None = None,
     progress: Progress = silent,
@@ -88,11 +85,12 @@ def train(
         out: The run's folder; by default the next free `runs/RIG-N`.
         resume: Carry on in `out`, or in the latest `runs/RIG-N`. What is not given is as it was.
         start_from: A policy to train further, or any other controller to learn from.
-        episodes, margins: As in `evaluate`, for the final comparison.
+        episodes, margins: As in `evaluate`, for the final comparison; by default 1,000 and True.
         settings, config: Changes to the rig, the task and the stages; the first wins.
         progress: Called with a line of text as the work goes on.
     """
-    given = {"task": task, "recipe": recipe, "seed": seed, "steps": steps}
+    given: dict[str, Any] = {"task": task, "recipe": recipe, "seed": seed, "steps": steps}
+    given |= {"episodes": episodes, "margins": margins}
     given["from"] = str(start_from) if isinstance(start_from, Path) else start_from
     source = describe(rig, task)
     with Problems() as problems:
@@ -100,7 +98,9 @@ def train(
         out, stored = _resumed(source, out) if resume else (out, None)
         if stored is not None:
             given |= {key: old for key, old in stored["given"].items() if given[key] in (None, {})}
-            source = describe(rig, given["task"])  # type: ignore[arg-type]
+            source = describe(rig, given["task"])
+        episodes = EPISODES if given["episodes"] is None else given["episodes"]
+        margins = given["margins"] is not False
         problem, stages, make_start = _plan(source, given, problems)
         chosen = chosen_scenarios(problem, None, {})
         require_feasible(chosen, 1, episodes)
@@ -126,7 +126,7 @@ def train(
                     problem, folder, judge, seed=seed, about=about, progress=progress
                 )
                 began, before = time.monotonic(), clock.seconds
-                policies, kept = training.run(stages, baselines, start, given["steps"])  # type: ignore[arg-type]
+                policies, kept = training.run(stages, baselines, start, given["steps"])
                 spent = time.monotonic() - began - (clock.seconds - before)
                 everyone = {**baselines, **policies}
                 comparison = compare(

@@ -79,12 +79,25 @@ def check_modes(problem: Problem) -> Iterator[Finding]:
 def check_timing(problem: Problem) -> Iterator[Finding]:
     rig = problem.rig.replace({name: high for name, (_, high) in problem.ranges.items()})
     period, fastest = rig.decision_period, modes(problem.model)[0]
-    sensed = (
-        lateness(rig, name, 0.5) + max(rig.effects(name).period or 0.0, period) / 2
+    acting = min(rig.effects(name).delay or 0.0 for name in rig.actuators)
+    lags = {
+        name: acting + lateness(rig, name, 0.5) + max(rig.effects(name).period or 0.0, period) / 2
         for name in rig.sensors
-    )
-    late = min(sensed) + min(rig.effects(name).delay or 0.0 for name in rig.actuators)
-    text = f"A command takes effect {quantity(late, 's')} after what it answers, counting half a period."
+    }
+    late, slowest = min(lags.values()), max(lags, key=lambda name: lags[name])
+    text = f"A command acts {quantity(late, 's')} after what it answers, counting half a period"
+    if lags[slowest] > late:
+        text += f", by the quickest sensor, and {quantity(lags[slowest], 's')} by {slowest}"
+    text += "."
+    if lags[slowest] > problem.task.judged_from / 5:
+        due = f"The goal is due after {problem.task.judged_from:g} s. Are the delays in seconds?"
+        yield Finding(
+            "problem" if late > problem.task.judged_from else "note",
+            "rate and delay",
+            f"{text} {due}",
+        )
+        if not fastest.unstable:
+            return
     if not fastest.unstable:
         yield Finding(
             "ok", "rate and delay", f"{text} The rig is not unstable, so that only slows it."

@@ -114,8 +114,8 @@ def train(
     out: Path | None = None,
     resume: bool = False,
     start_from: Annotated[str | None, Parameter(name="--from")] = None,
-    episodes: int = 1000,
-    margins: Annotated[bool, Parameter(negative="--no-margins")] = True,
+    episodes: int | None = None,
+    margins: Annotated[bool | None, Parameter(negative="--no-margins")] = None,
     common: Common = Common(),
 ) -> None:
     """Design the baselines, train a policy, and compare them.
@@ -128,8 +128,8 @@ def train(
         out: The run's folder; by default the next free runs/RIG-N.
         resume: Carry on with an interrupted run.
         start_from: A policy to train further, or another controller to learn from.
-        episodes: Episodes a scenario in the final comparison.
-        margins: Find how much delay and drift each controller survives.
+        episodes: Episodes a scenario in the final comparison; by default 1000.
+        margins: Find how much delay and drift each controller survives; by default it does.
     """
     progress(f"Loading {rig}")
     from poise.views.tables import tables, verdict
@@ -153,7 +153,8 @@ def train(
     closing = [
         f"{trained.steps:,} steps in {trained.train_seconds:.1f} s, "
         f"and {trained.compile_seconds:.1f} s of compiling.",
-        f"The run is in {trained.run}. It stands for '{trained.kept}'; see its report.html.",
+        f"The run is in {trained.run}; see its report.html. The policy that it keeps is "
+        f"'{trained.kept}', the best learned one in validation.",
     ]
     print_tables(tables(trained.comparison), [*verdict(trained.comparison), *closing])
 

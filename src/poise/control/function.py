@@ -1,7 +1,12 @@
 """A user's plain function as a controller."""
 
+import ast
+import functools
 import inspect
+import linecache
+import sys
 from collections.abc import Callable, Mapping
+from types import CodeType
 from typing import Any
 
 import jax
@@ -16,12 +21,27 @@ EXTRAS = ("memory", "dt", "applied")
 """What a function may ask for besides signals."""
 
 
+@functools.cache
+def _assigned_in(file: str, code: CodeType) -> set[str] | None:
+    """The attributes that a function's file assigns to anywhere, if its text is to be had."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except SyntaxError:
+        return None
+    targets = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    return {node.attr for node in targets if isinstance(node.ctx, ast.Store)} if tree.body else None
+
+
 class Memory:
     """A function's own variables. One that it has not set yet reads as 0."""
 
     def __getattr__(self, name: str) -> float:
         if name.startswith("__"):
             raise AttributeError(name)
+        code = sys._getframe(1).f_code
+        assigned = _assigned_in(code.co_filename, code) if name in code.co_names else None
+        if assigned is not None and name not in assigned:
+            raise InputError(f"memory.{name} is read, but assigned nowhere in this file.")
         return 0.0
 
 

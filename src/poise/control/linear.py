@@ -44,7 +44,7 @@ class StateSpace:
     def as_json(self) -> dict[str, Any]:
         names = {kind: getattr(self, kind) for kind in ("period", "states", "inputs", "outputs")}
         matrices = {name: getattr(self, name) for name in "ABCD"}
-        return names | {n: np.where(np.isfinite(m), m, None).tolist() for n, m in matrices.items()}  # type: ignore[call-overload]
+        return names | {n: np.where(np.isfinite(m), m, None).tolist() for n, m in matrices.items()}
 
     def to_control(self) -> Any:
         """The same system for python-control, which must be installed."""
@@ -186,7 +186,10 @@ def _decision(simulator: Simulator, point: Any) -> tuple[Any, Any]:
         for key, value in flat.items():
             drives[key.partition(".")[0]][key.partition(".")[2]] = value
         after, drives = jax.lax.fori_loop(
-            0, simulator.stride, lambda k, now: driven(rig, *now, command, k == 0), (state, drives)
+            0,
+            simulator.stride,
+            lambda k, now: driven(rig, now[0], now[1], command, k == 0),
+            (state, drives),
         )
         flat = {f"{n}.{effect}": x for n, drive in drives.items() for effect, x in drive.items()}
         errors = [x / task.tolerance(name) for name, x in task.errors(rig, state, {}).items()]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import jax
+import numpy as np
 
 from poise.control.equilibrium import DesignError, as_float32, equilibrium
 from poise.control.linear import DesignModel, Linearisation
@@ -74,6 +75,17 @@ class Problem:
     def model(self) -> DesignModel:
         """The linear model over one decision."""
         return self.models[0]
+
+    def with_spare_delay(self, ranges: Mapping[str, Range]) -> dict[str, Range]:
+        """The ranges with a little delay that the rig does not declare, unless its delay varies.
+
+        A real loop is always later than its model, and tuning without that in mind uses up the
+        margin. It is one decision, or less if an unstable rig could not bear that.
+        """
+        spare, delay = self.rig.decision_period, self.rig.delay
+        with contextlib.suppress(DesignError, np.linalg.LinAlgError):
+            spare /= max(np.log(np.abs(self.model.poles).max() + 1e-9) / 0.05, 1.0)
+        return {"delay": (delay, delay + float(spare)), **ranges}
 
     @cached_property
     def signals(self) -> dict[str, tuple[int, ...]]:

@@ -12,6 +12,7 @@ from poise.control.problem import Problem
 from poise.core.compiling import side_by_side
 from poise.core.random import episode_seeds, host_generator
 from poise.core.scoring import LANES, run_episodes
+from poise.core.simulator import depth_needed
 
 _WIDER = 1.25
 """The search stretches the rig's ranges by this, so that the design has something to spare."""
@@ -41,7 +42,9 @@ def search_lqg(problem: Problem, rounds: int = 6, candidates: int = 20) -> tuple
         extra = (_WIDER - 1) * (high - low) / 2
         floor = low / 2 if low >= 0 else declared.low
         ranges[name] = max(low - extra, floor, declared.low), min(high + extra, declared.high)
-    simulator = dataclasses.replace(problem.simulator, ranges=ranges)
+    ranges = problem.with_spare_delay(ranges)
+    depth = depth_needed(problem.rig, ranges, problem.simulator.stride)
+    simulator = dataclasses.replace(problem.simulator, ranges=ranges, depth=depth)
     seeds, generator = episode_seeds(0, "lqg search", LANES), host_generator(0, "lqg search")
 
     def tried(candidate: tuple[LqgDesigner, np.ndarray]) -> tuple[Any, ...] | None:

@@ -1,7 +1,8 @@
 """The one interface of every controller."""
 
 import abc
-from typing import Any, ClassVar
+import dataclasses
+from typing import Any, ClassVar, dataclass_transform
 
 import equinox as eqx
 
@@ -10,11 +11,12 @@ TRUTH = "truth"
 """The extra signal that a controller gets if it `needs_truth`."""
 
 
-def static(**options: Any) -> Any:
+def static(*, default: Any = dataclasses.MISSING, kw_only: bool = False) -> Any:
     """Mark a field of a `Part` as structure, not as a number that can change."""
-    return eqx.field(static=True, **options)
+    return eqx.field(static=True, default=default, kw_only=kw_only)
 
 
+@dataclass_transform(field_specifiers=(static,))
 class Part(eqx.Module):
     """An immutable piece of a controller. Its fields are all that is saved of it."""
 

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import linecache
+import re
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -75,6 +76,10 @@ class Place(NamedTuple):
         return self._replace(
             line=self.line + next((n for n, s in enumerate(lines) if text in s), 0)
         )
+
+    def mentions(self, word: str) -> int:
+        """How often a word stands in this file; 0 if its text is not to be had."""
+        return len(re.findall(rf"\b{re.escape(word)}\b", "".join(linecache.getlines(self.file))))
 
     def says(self, message: str) -> str:
         source = linecache.getline(self.file, self.line).strip()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import jax
 
@@ -50,7 +50,7 @@ class Parameter:
             return value
         if isinstance(value, bool) or not isinstance(value, Real):
             raise InputError(f"{self.name} must be a number, not {value!r}.")
-        if not abs(value) < 1e38:
+        if not -1e38 < cast(float, value) < 1e38:
             raise InputError(f"{self.name} must be a finite number below 1e38, not {value}.")
         number = float(value)
         if self.kind is int and not number.is_integer():
@@ -100,7 +100,7 @@ def parameter(
     """
     if low is None:
         declared = [default, *between] if isinstance(between, tuple | list) else [default]
-        signed = any(isinstance(value, Real) and value < 0 for value in declared)
+        signed = any(isinstance(value, int | float) and value < 0 for value in declared)
         low = -math.inf if signed or default == 0 else 0.0
         low = ABOVE_ZERO if unit in _NEVER_ZERO and default != 0 else low
     return Parameter(default, unit, low, high, vary, between)
@@ -150,7 +150,7 @@ class Described:
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
 
     def __init__(self, **values: Any) -> None:
-        checked = {}
+        checked: dict[str, Any] = {}
         with Problems() as problems:
             for name in values.keys() - self.parameters.keys():
                 problems.add(unknown(type(self).__name__, "parameter", name, self.parameters))

@@ -14,6 +14,7 @@ from poise.core.random import Seed
 from poise.core.rollout import episode
 from poise.core.simulator import Simulator
 from poise.core.trace import Metric, Trace
+from poise.core.units import quantity
 
 LANES = 128
 """Episodes a batch. One size for every count means one compilation."""
@@ -27,6 +28,10 @@ class Scores(NamedTuple):
     failed: Any
     diverged: Any
     metrics: dict[str, Metric]
+    limits: dict[str, Any]
+    """For each limit of the state, whether the episode ended beyond it."""
+    conditions: dict[str, Any]
+    """The parameters drawn, and the start of each variable that is one number."""
 
     @property
     def success_rate(self) -> float:
@@ -40,7 +45,8 @@ class Scores(NamedTuple):
 
 def score(simulator: Simulator, trace: Trace, seed: Seed, row: Any) -> Scores:
     """Judge one episode."""
-    rig, task = simulator.parts(simulator.begin(seed, row).drawn, row)
+    first = simulator.begin(seed, row)
+    rig, task = simulator.parts(first.drawn, row)
     saturated, rates = [], {}
     for name, actuator in rig.actuators.items():
         command, (low, high) = trace.steps.command[name], rig.limits(name)
@@ -55,7 +61,15 @@ def score(simulator: Simulator, trace: Trace, seed: Seed, row: Any) -> Scores:
     }
     succeeded = task.succeeded(rig, trace) & ~trace.failed
     metrics = general | rates | task.metrics(rig, trace)
-    return Scores(succeeded, trace.failed, jnp.any(trace.diverged), metrics)
+    limits, conditions = {}, dict(first.drawn)
+    for name, one in rig.State.variables.items():
+        if not one.shape:
+            conditions[f"starting {name}"] = first.state[name]
+        if one.limited and not one.clamp:
+            last = trace.steps.state[name][jnp.sum(trace.live) - 1]
+            limits[f"{name} fell below {quantity(one.low, one.unit)}"] = jnp.any(last < one.low)
+            limits[f"{name} rose above {quantity(one.high, one.unit)}"] = jnp.any(last > one.high)
+    return Scores(succeeded, trace.failed, jnp.any(trace.diverged), metrics, limits, conditions)
 
 
 @compiled

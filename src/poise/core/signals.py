@@ -1,5 +1,6 @@
 """Declarations of a rig's sensors and actuators."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +15,12 @@ Setting = float | None
 
 class Signal:
     """What sensors and actuators share. Each effect becomes a parameter, such as `gap.noise`."""
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        known = list(inspect.signature(cls.__init__).parameters)[1:]
+        for name in options.keys() - set(known):
+            raise InputError(unknown(cls.__name__, "setting", name, known))
+        return super().__new__(cls)
 
     def __init__(self, unit: str, effects: dict[str, Any]) -> None:
         if not isinstance(unit, str):

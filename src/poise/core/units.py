@@ -19,4 +19,4 @@ def quantity(value: float | None, unit: str = "") -> str:
     factor, unit = readable(value, unit)
     value *= factor
     number = f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
-    return f"{number} {unit}".strip()
+    return f"{number} {unit}".strip().removesuffix(" duty")

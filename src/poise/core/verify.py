@@ -12,6 +12,7 @@ import numpy as np
 
 from poise.core.controller import TRUTH
 from poise.core.errors import InputError, Problems, place_of, unknown, users_code
+from poise.core.parameters import Parameter
 from poise.core.random import episode_seeds
 from poise.core.rig import Rig
 from poise.core.rollout import open_slot, rollout
@@ -22,7 +23,6 @@ from poise.core.state import State, Variable
 from poise.core.task import Task
 
 MAX_EPISODE_TICKS = 1_000_000
-_TASK_TABLES = ("starts", "baselines", "suites", "recipes", "goals")
 
 
 def verify_declarations(rig: Rig, task: Task, problems: Problems) -> None:
@@ -50,10 +50,10 @@ def verify_declarations(rig: Rig, task: Task, problems: Problems) -> None:
         problems.add(task.place.says("the task needs a poise.Goal, or its own `reward`."))
     for holder in (rig, task):
         for name, value in vars(type(holder)).items():
-            if isinstance(value, dict) and holder is task and name not in _TASK_TABLES:
-                if difflib.get_close_matches(name, _TASK_TABLES, cutoff=0.8):
-                    message = unknown("A task", "table", name, _TASK_TABLES)
-                    problems.add(task.place.line_with(f" {name} =").says(message))
+            if stray := _stray(holder, name, value):
+                problems.add(
+                    holder.place.line_with(f" {name}{'(' if callable(value) else ' ='}").says(stray)
+                )
             elif isinstance(value, Variable):
                 problems.add(value.place.says(f"'{name}' belongs inside the rig's class State."))
             if isinstance(value, Signal) and holder is task:
@@ -73,6 +73,32 @@ def verify_declarations(rig: Rig, task: Task, problems: Problems) -> None:
     for name, span in task.starts.items():
         with problems.noted():
             _verify_start(task, name, span, state.variables)
+
+
+def _stray(holder: Rig | Task, name: str, value: Any) -> str | None:
+    """What is wrong with a member that nothing uses, and that was likely meant to be another."""
+    base = Rig if isinstance(holder, Rig) else Task
+    if name.startswith("_") or isinstance(value, Parameter | Signal | Variable | property | type):
+        return None
+    known = [member for member in dir(base) if not member.startswith("_")]
+    internal = ("goals", "place", "parameters", "sensors", "actuators")
+    alike = [
+        member
+        for member in known
+        if callable(getattr(base, member)) == callable(value)
+        and not isinstance(getattr(base, member), property)
+        and member not in internal
+    ]
+    if name in (*alike, *internal):
+        return None
+    message = unknown(
+        f"A {base.__name__.lower()}", "method" if callable(value) else "setting", name, alike
+    )
+    if name in known:
+        return message
+    near = difflib.get_close_matches(name, alike, cutoff=0.8 if callable(value) else 0.7)
+    suspect = near or (base is Task and not callable(value))
+    return message if suspect and holder.place.mentions(name) == 1 else None
 
 
 def _verify_start(task: Task, name: str, span: Any, variables: dict[str, Variable]) -> None:
@@ -103,7 +129,10 @@ def verify_values(rig: Rig, task: Task, problems: Problems) -> None:
             message = f"the limits of {name} are reversed: {low:g} is not below {high:g}."
             problems.add(actuator.place.says(message))
         elif not isinstance(actuator.safe, str) and not low <= actuator.safe <= high:
-            message = f"{name} runs from {low:g} to {high:g}, so it needs a safe= in that range."
+            message = (
+                f"{name} runs from {low:g} to {high:g}, so it needs a safe= in that range: the "
+                "command to give after a fault."
+            )
             problems.add(actuator.place.says(message))
     for name, goal in task.goals.items():
         variable = rig.State.variables.get(goal.quantity)

@@ -134,7 +134,7 @@ def adopted(problem: Problem, load: Callable[[], Any]) -> Entrant:
         function = getattr(thing, "step", thing)
         if not callable(function):
             raise InputError(
-                f"a controller is a function, or has `reset` and `step`; this is a {type(thing).__name__}."
+                f"a controller is a function, or has `reset` and `step`; {thing!r:.40} is neither."
             )
         place = place_of(function) if hasattr(function, "__code__") else None
         calling = _Calling(problem, thing)

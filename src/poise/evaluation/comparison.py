@@ -16,6 +16,7 @@ from poise.core.simulator import Simulator
 from poise.core.trace import Trace
 from poise.evaluation.hosted import Hosted, run_hosted
 from poise.evaluation.margins import Margin, deepest, margin, margin_parameters
+from poise.evaluation.misses import misses_in_words
 from poise.evaluation.scenarios import Scenario, plants
 from poise.evaluation.statistics import clearly_higher, summary, wilson
 
@@ -46,6 +47,8 @@ class Result:
     metrics: dict[str, float | None]
     error: str | None = None
     """What went wrong, if the controller raised or the numbers stopped being finite."""
+    misses: str | None = None
+    """How the episodes that did not succeed ended, and what sets them apart."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Comparison:
     margins: list[Margin]
     traces: dict[str, Trace] = field(repr=False)
     """Each controller's first episode of the first scenario."""
+    first_miss: Trace | None = field(repr=False)
+    """The first episode of that scenario in which the best controller did not succeed."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -108,7 +113,14 @@ def _judged(
     successes = int(np.sum(scores.succeeded))
     metrics = {key: summary(metric, scores.failed) for key, metric in scores.metrics.items()}
     result = Result(
-        name, scenario, episodes, successes, wilson(successes, episodes), metrics, error
+        name,
+        scenario,
+        episodes,
+        successes,
+        wilson(successes, episodes),
+        metrics,
+        error,
+        misses_in_words(scores),
     )
     units = {key: metric.unit for key, metric in scores.metrics.items()}
     return _Judged(result, scores.succeeded, scores.metrics["return"].value, units, trace)
@@ -176,4 +188,8 @@ def compare(
         replace(one.result, metrics=dict.fromkeys(units) | one.result.metrics) for one in everything
     ]
     traces = {name: own[0].trace for name, own in judged.items() if own[0].trace is not None}
-    return Comparison(results, units, *_ranking(judged), found, traces)
+    (best, tied), first_miss = _ranking(judged), None
+    if best in traced and len(missed := np.flatnonzero(~judged[best][0].succeeded)):
+        alone = seeds[0][missed[:1]], seeds[1][missed[:1]]
+        first_miss = run_episodes(simulators[0], traced[best], alone)[1]
+    return Comparison(results, units, best, tied, found, traces, first_miss)

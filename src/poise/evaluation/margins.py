@@ -66,7 +66,7 @@ def _furthest(survives: Callable[[float], bool], value_at: Callable[[float], flo
 
 
 def margin(problem: Problem, label: str, controller: Controller, name: str, seed: int) -> Margin:
-    """Search `delay` up to the rig's longest, and any other parameter from a quarter to fourfold."""
+    """Search `delay` up to the rig's longest, and any other from a quarter to fourfold."""
     declared = (problem.rig.parameters | problem.task.parameters)[name]
     nominal = {**problem.rig.values, **problem.task.values}[name]
     seeds, depth = episode_seeds(seed, "evaluation", LANES), deepest(problem)

@@ -18,12 +18,14 @@ from poise.export.c_text import BYTES, C_TYPES, Listing, comment, literal, table
 from poise.export.graph import BOOL, FLOAT, Graph, Node
 
 # Keywords of C and C++, and the lower-case macros and headers of C's and Arduino's libraries.
-_TAKEN = """alignas alignof and asm auto bool break case catch char class compl const continue
-default delete do double else enum explicit export extern false float for friend goto if inline int
-long mutable namespace new not operator or private protected public register requires restrict return
-short signed sizeof static struct switch template this throw true try typedef typename union unsigned
-using virtual void volatile while xor errno linux unix math string stdint stdbool stdio stdlib time
-signal limits features assert ctype binary wiring""".split()  # noqa: SIM905
+_TAKEN = """
+alignas alignof and asm auto bool break case catch char class compl const continue default delete
+do double else enum explicit export extern false float for friend goto if inline int long mutable
+namespace new not operator or private protected public register requires restrict return short
+signed sizeof static struct switch template this throw true try typedef typename union unsigned
+using virtual void volatile while xor errno linux unix math string stdint stdbool stdio stdlib
+time signal limits features assert ctype binary wiring
+""".split()  # noqa: SIM905
 _LIBM_BYTES = {"sinf": 4400, "cosf": 500, "tanf": 4400, "powf": 1500, "tanhf": 1000, "erff": 1700}
 """Rough sizes on a Cortex-M4. Any other function counts as 400."""
 
@@ -85,7 +87,9 @@ class CSource:
         results = {self._fields[graph.applied[n]]: node for n, node in graph.commands.items()}
         results |= {self._fields[graph.memory[n]]: node for n, node in graph.next_memory.items()}
         self._listing = Listing(program.stores, program.commit(results))
-        self._tables = {array.name: (array.table, array.type) for array in self._listing.tables}
+        self._tables: dict[str, tuple[Any, str]] = {
+            array.name: (array.table, array.type) for array in self._listing.tables
+        }
         self._common = {
             "name": self.name,
             "NAME": self.name.upper(),
@@ -156,13 +160,13 @@ class CSource:
 
     def _test_tables(self) -> dict[str, tuple[Any, str]]:
         test, commands = self._manifest["self_test"], self._manifest["commands"]
-        steps, tables = len(test["reset"]), {"test_reset": (test["reset"], BOOL)}
+        steps, tables = len(test["reset"]), {"test_reset_rows": (test["reset"], BOOL)}
         for side, order in (
             ("signals", self._graph.signals),
             ("applied", commands),
             ("commands", commands),
         ):
-            tables[f"test_{side}"] = (
+            tables[f"test_{side}_rows"] = (
                 np.hstack([np.reshape(test[side][n], (steps, -1)) for n in order]),
                 FLOAT,
             )
@@ -171,7 +175,7 @@ class CSource:
             for one in commands.values()
             for _ in range(math.prod(one["shape"]))
         ]
-        return tables | {"test_tolerance": (np.multiply(ranges, test["tolerance"]), FLOAT)}
+        return tables | {"test_tolerance_rows": (np.multiply(ranges, test["tolerance"]), FLOAT)}
 
     def _source(self, initial: str) -> str:
         safe = [
@@ -218,7 +222,7 @@ class CSource:
             and microseconds < 2**31
         ):
             raise InputError(
-                f"A sketch counts in microseconds, and cannot keep a period of {manifest['period']:g} s."
+                f"A sketch counts microseconds, and cannot keep {manifest['period']:g} s."
             )
         sketch = self._common | {
             "microseconds": microseconds,

@@ -1,7 +1,7 @@
 """Scalar expressions, arrays and loops: what the graph becomes on its way to C."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +64,8 @@ class Term:
         return self.op == "number" and bool(self.detail == number)
 
 
-class Store(NamedTuple):
+@dataclass(frozen=True)
+class Store:
     """For each pass of `loops`: array[index] = value. With `inner` loops, the value is folded over
     those by the operation `fold`, beginning with `first`."""
 

@@ -36,7 +36,8 @@ _HELPERS = {
     "minimum_int": "int32_t minimum_int(int32_t a, int32_t b) { return a > b ? b : a; }",
     # Whole numbers wrap around in JAX, as in C only unsigned ones may.
     **{
-        f"{op}_int": f"int32_t {op}_int(int32_t a, int32_t b) {{ return (int32_t)((uint32_t)a {sign} (uint32_t)b); }}"
+        f"{op}_int": f"int32_t {op}_int(int32_t a, int32_t b) {{\n"
+        f"    return (int32_t)((uint32_t)a {sign} (uint32_t)b);\n}}"
         for op, sign in (("add", "+"), ("sub", "-"), ("mul", "*"))
     },
 }
@@ -56,7 +57,7 @@ def literal(value: Any, kind: str) -> str:
     number = np.float32(value)
     if not np.isfinite(number):
         return "NAN" if np.isnan(number) else "-INFINITY" if number < 0 else "INFINITY"
-    return f"{number if abs(number) > 1.2e-38 else 0.0}f"
+    return f"{number!s}f" if abs(number) > 1.2e-38 else "0.0f"
 
 
 def table(name: str, values: Any, kind: str) -> str:
@@ -133,7 +134,7 @@ class Listing:
         ]
 
     def _allocate(self) -> Iterator[str]:
-        """Place scratch arrays, first fit, so that those not in use at the same time share space."""
+        """Place scratch arrays, first fit, so that those not in use together share space."""
         placed: list[tuple[Array, int]] = []
         for array, (first, _) in self._spans.items():
             if array.scratch:

@@ -8,7 +8,18 @@ import numpy as np
 
 FLOAT, INT, BOOL = "float32", "int32", "bool"
 
-UNARY = ("neg", "abs", "sqrt", "exp", "log", "tanh", "sigmoid", "sin", "cos", "tan")
+UNARY: tuple[str, ...] = (
+    "neg",
+    "abs",
+    "sqrt",
+    "exp",
+    "log",
+    "tanh",
+    "sigmoid",
+    "sin",
+    "cos",
+    "tan",
+)
 UNARY += ("asin", "acos", "atan", "erf", "floor", "ceil", "not", "cast")
 COMPARISONS = ("lt", "le", "eq")
 BINARY = ("add", "sub", "mul", "div", "rem", "pow", "max", "min", "and", "or", *COMPARISONS)
@@ -42,7 +53,7 @@ class Node:
 
 @dataclass
 class Graph:
-    """A controller's step. The outputs are its commands, within their limits, and its next memory."""
+    """A controller's step, which gives commands within their limits, and the next memory."""
 
     signals: dict[str, Node]
     applied: dict[str, Node]

@@ -47,11 +47,8 @@ class _Lowering:
         values |= zip(jaxpr.invars, arguments, strict=True)
 
         def read(atom: Any) -> Node:
-            return (
-                lift(atom.val, type_of(atom.aval.dtype))
-                if isinstance(atom, Literal)
-                else values[atom]
-            )
+            kind = type_of(atom.aval.dtype)
+            return lift(atom.val, kind) if isinstance(atom, Literal) else values[atom]
 
         outer = self._place, self.builder.origin, self.builder.in_network
         for equation in jaxpr.eqns:
@@ -64,7 +61,7 @@ class _Lowering:
         return [read(atom) for atom in jaxpr.outvars]
 
     def _locate(self, equation: Any, place: Place | None, origin: str, in_network: bool) -> None:
-        """Note where an equation came from. JAX caches traces, so inside a call ours may be stale."""
+        """Note an equation's source. JAX caches traces, so that of an enclosing call wins."""
         source = equation.source_info
         frames = source.traceback.frames if source.traceback else []
         own = []
@@ -168,7 +165,8 @@ def lower_step(
     signals: dict[str, tuple[int, ...]],
     commands: dict[str, tuple[int, ...]],
 ) -> Graph:
-    """The graph of `step(memory, signals, applied)`, from the first memory and the others' shapes."""
+    """The graph of `step(memory, signals, applied)`, from the first memory and the shapes."""
+    structure: Any
     paths, structure = jax.tree.flatten_with_path(jax.tree.map(jnp.asarray, memory))
     initial: dict[str, np.ndarray] = {}
     for path, leaf in paths:
@@ -188,7 +186,7 @@ def lower_step(
         for side in (signals, commands)
     ]
     with users_code():
-        traced = jax.make_jaxpr(flat_step)(list(initial.values()), *shapes)
+        traced = jax.jit(flat_step).trace(list(initial.values()), *shapes).lojax.jaxpr
     lowering = _Lowering()
     b = lowering.builder
     held = {

@@ -4,6 +4,7 @@ A rule takes the builder, the result's shape, the operands, and the primitive's 
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -116,9 +117,7 @@ def along(b: Builder, x: Node, axis: int, picked: range) -> Node:
 
 def _split(b: Builder, shape: Shape, x: Node, *, sizes: Any, axis: int) -> list[Node]:
     ends = np.cumsum([0, *sizes]).tolist()
-    return [
-        along(b, x, axis, range(start, end)) for start, end in zip(ends, ends[1:], strict=False)
-    ]
+    return [along(b, x, axis, range(start, end)) for start, end in itertools.pairwise(ends)]
 
 
 def _unstack(b: Builder, shape: Shape, x: Node, *, axis: int) -> list[Node]:
@@ -228,7 +227,7 @@ def _convolve(b: Builder, shape: Shape, x: Node, filters: Node, **given: Any) ->
     return b.transpose(b.reshape(maps, sides), np.argsort(order))
 
 
-_PLAIN = (
+_PLAIN: tuple[str, ...] = (
     "neg",
     "abs",
     "sqrt",

@@ -1,4 +1,4 @@
-"""What the simulator shows a controller and what it answers: the standard that exports are held to."""
+"""What the simulator shows a controller and what it answers, which exports are held to."""
 
 import dataclasses
 from typing import Any

@@ -173,7 +173,7 @@ def _group(environments: int) -> int:
 
 
 def rows_of(array: Any, rows: Any) -> Any:
-    """Entries of a (steps, environments, ...) array, by flat indices of groups along the last axis."""
+    """Entries of a (steps, environments, ...) array, by flat indices of groups."""
     group = _group(array.shape[1])
     groups = array.reshape(len(array) * array.shape[1] // group, group * math.prod(array.shape[2:]))
     picked = groups.at[rows].get(mode="promise_in_bounds")

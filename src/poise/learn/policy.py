@@ -149,7 +149,7 @@ class PolicyPlan(Described):
             features,
             Normaliser(np.zeros(vector.size, np.float32), np.ones(vector.size, np.float32)),
             network,
-            CommandMap(layout, *np.float32([centre, scale, low, high])),  # type: ignore[misc, arg-type]
+            CommandMap(layout, *np.float32([centre, scale, low, high])),
             None if image is None else (self.frames, *image.shape),
-            period=self.period or (teacher and teacher.period),
+            period=self.period or (teacher.period if teacher else None),
         )

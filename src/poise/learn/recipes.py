@@ -20,10 +20,11 @@ _SCRATCH = Ppo(
     steps=16_000_000,
     learning_rate=2e-3,
     critic_width=64,
+    spare_delay=True,
 )
 _DEFAULT = (
-    Clone(teacher="lqg", needs_success=0.5),
-    Ppo(name="tuned", steps=8_000_000, noise=0.2, learning_rate=5e-4),
+    Clone(teacher="lqg", needs_success=0.5, spare_delay=True),
+    Ppo(name="tuned", steps=8_000_000, noise=0.2, learning_rate=5e-4, spare_delay=True),
     _SCRATCH.replace({"unless_success": 0.995}),
 )
 

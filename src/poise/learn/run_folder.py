@@ -83,7 +83,7 @@ def claimed(path: Path, *, resume: bool) -> Iterator[RunFolder]:
         folder = RunFolder(path)
         if folder.begun and not resume:
             raise InputError(
-                f"{path} already holds a run. Add --resume to carry on, or give --out another folder."
+                f"{path} already holds a run. Add --resume to carry on, or give another --out."
             )
         yield folder
     finally:

@@ -51,6 +51,8 @@ class Stage(Described):
     epochs: int = option(4, low=1, high=1000)
     sequence: int = option(16, low=1)
     """Decisions that a policy with memory is unrolled over."""
+    spare_delay: bool = option(False)
+    """Train with up to a decision more delay than the rig declares, to leave a margin."""
     policy: PolicyPlan | None = part()
     """Start a new policy. By default, carry on with the one so far."""
     settings: Mapping[str, Any] | None = part()
@@ -65,7 +67,7 @@ class Stage(Described):
         return self.environments * self.horizon
 
     def require_room(self, policy: Policy | None = None) -> None:
-        """Refuse a stage whose experience would not fit, even with a small policy if none is given."""
+        """Refuse a stage whose experience would not fit; without a policy, assume a small one."""
         size = 128 + 4 * self.epochs
         if policy is not None:
             size += 16 * len(policy.normaliser.mean) + 4 * policy.network.memory_size
@@ -85,6 +87,7 @@ class Stage(Described):
                 simulator.rig, simulator.task, simulator.ranges, self.settings or {}, problems
             )
             verify_values(rig, task, problems)
+        ranges = problem.with_spare_delay(ranges) if self.spare_delay else ranges
         depth = depth_needed(rig, ranges, simulator.stride)
         return dataclasses.replace(simulator, rig=rig, task=task, ranges=ranges, depth=depth)
 

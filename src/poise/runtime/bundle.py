@@ -152,7 +152,7 @@ def _read(folder: Path) -> tuple[dict[str, Any], bytes]:
 
 
 def load(folder: str | Path, *, period: float | None = None) -> Bundle:
-    """Open a bundle and run its self-test. Give your loop's `period` to have a wrong one refused."""
+    """Open a bundle and run its self-test. Give the loop's `period` to refuse a wrong one."""
     bundle = Bundle(*_read(Path(folder)))
     test = bundle.manifest["self_test"]
     try:

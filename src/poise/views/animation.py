@@ -8,7 +8,9 @@ import numpy as np
 from PIL import Image
 
 from poise.core.rig import Rig
+from poise.core.task import Task
 from poise.core.trace import Trace
+from poise.core.units import quantity
 from poise.views.drawing import extent, outlines, picture
 
 _PANEL = (280, 240)
@@ -17,7 +19,15 @@ _FRAMES = 80
 _MILLISECONDS = 50
 
 
-def comparison_gif(rig: Rig, traces: Mapping[str, Trace]) -> bytes | None:
+def _note(rig: Rig, task: Task, trace: Trace, step: int) -> str:
+    note = "  failed" * bool(trace.steps.failed[step])
+    for name, goal in list(task.goals.items())[:3]:
+        error = float(np.abs(trace.steps.errors[name][step]).max())
+        note += f"\n{goal.quantity} off by {quantity(error, rig.unit(goal.quantity))}"
+    return note
+
+
+def comparison_gif(rig: Rig, task: Task, traces: Mapping[str, Trace]) -> bytes | None:
     """None if the rig has no scene. An episode that ends early stays on its last frame."""
     shown = dict(list(traces.items())[:_MOST_PANELS])
     if type(rig).scene is Rig.scene or not shown:
@@ -30,7 +40,7 @@ def comparison_gif(rig: Rig, traces: Mapping[str, Trace]) -> bytes | None:
         last = int(trace.live.sum()) - 1
         steps = np.minimum(np.searchsorted(trace.steps.time, times), last)
         states = [jax.tree.map(lambda values, k=k: values[k], trace.steps.before) for k in steps]
-        notes = ["  failed" * bool(k == last and trace.steps.failed[last]) for k in steps]
+        notes = [_note(rig, task, trace, k) for k in steps]
         films[name] = [
             (outlines(rig, state), note) for state, note in zip(states, notes, strict=True)
         ]

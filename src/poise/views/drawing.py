@@ -103,7 +103,7 @@ def picture(
 def readout(rig: Rig, state: Any, size: tuple[int, int]) -> Image.Image:
     """The state as text, for a rig without a scene."""
     lines = [
-        f"{name}: {', '.join(quantity(float(x), rig.unit(name)) for x in np.ravel(state[name])[:4])}"
+        f"{name}: " + ", ".join(quantity(x, rig.unit(name)) for x in np.ravel(state[name])[:4])
         for name in state.variables
     ]
     return picture([], extent([]), size, "\n".join(lines))

@@ -18,6 +18,7 @@ from poise.views.tables import metric_names
 
 _MOST_CONTROLLERS = 10
 _MOST_TICKS = 12
+_MISS = "the first episode that the best missed"
 
 
 def _label(axes: Axes, name: str, unit: str) -> None:
@@ -61,7 +62,13 @@ def _traces(
         series = trace.steps.state[variable] if goal is None else trace.steps.errors[goal]
         for panel, values in zip(panels, (series, trace.steps.command[actuator]), strict=True):
             first = np.reshape(values, (len(values), -1))[trace.live, 0]
-            panel.plot(trace.steps.time[trace.live], first, color=colours[name], linewidth=0.8)
+            panel.plot(
+                trace.steps.time[trace.live],
+                first,
+                color=colours[name],
+                linewidth=0.8,
+                label=name if name == _MISS and panel is panels[0] else None,
+            )
     shown = variable if goal is None else problem.task.goals[goal].quantity
     if goal is not None:
         tolerance = problem.task.tolerance(goal)
@@ -106,7 +113,9 @@ def comparison_png(
         if rows:
             _learning(panels[0], rows, metric, colours)
         traces = {name: trace for name, trace in comparison.traces.items() if name in colours}
-        _traces(panels[-2], problem, traces, colours)
+        if comparison.first_miss is not None:
+            traces[_MISS] = comparison.first_miss
+        _traces(panels[-2], problem, traces, colours | {_MISS: "black"})
         _sweep(panels[-1], comparison, metric, colours)
         for successes, figures in panels[::2] if rows else panels[1:]:
             successes.set(ylabel="successes (%)", ylim=(min(successes.get_ylim()[0], 98), 100.5))

@@ -41,7 +41,7 @@ def write_report(
     comparison: Comparison,
     rows: Sequence[Mapping[str, Any]] = (),
 ) -> None:
-    """Write `results.csv`, `plot.png`, any `animation.gif`, and `report.html`. `rows` are training's."""
+    """Write the CSV, the plot, any animation and the page. `rows` are those of training."""
     write_whole(folder / "results.csv", results_csv(comparison).encode())
     plot = comparison_png(problem, comparison, rows)
     write_whole(folder / "plot.png", plot)
@@ -53,7 +53,7 @@ def write_report(
         *map(_table, tables(comparison)),
         _picture("Plots", "png", plot),
     ]
-    if animation := comparison_gif(problem.rig, comparison.traces):
+    if animation := comparison_gif(problem.rig, problem.task, comparison.traces):
         write_whole(folder / "animation.gif", animation)
         parts.append(_picture("First episode of the first scenario", "gif", animation))
     write_whole(folder / "report.html", "\n".join([*parts, "</html>\n"]).encode())

@@ -41,7 +41,7 @@ def _span(margin: Margin) -> str:
     if margin.low is None or margin.high is None:
         return "fails as it is"
     if margin.parameter == "delay":
-        return f"up to {quantity(margin.high, 's')}{' or more' * margin.high_open}"
+        return f"up to {quantity(float(f'{margin.high:.2g}'), 's')}{' or more' * margin.high_open}"
     low, high = (f"{end / margin.nominal:.2f}x" for end in (margin.low, margin.high))
     return f"{'<' * margin.low_open}{low} to {'>' * margin.high_open}{high}"
 
@@ -70,6 +70,10 @@ def verdict(comparison: Comparison) -> list[str]:
     elif len({result.controller for result in comparison.results}) > 1:
         tied = f" Its lead over {', '.join(comparison.tied)} may be chance." * bool(comparison.tied)
         lines.append(f"Best: {comparison.best} (by successes, then by return).{tied}")
+    own = [r for r in comparison.results if r.controller == comparison.best or not comparison.best]
+    for result in [result for result in own if result.misses and not result.error][:3]:
+        missed = f"{result.episodes - result.successes:,} of {result.episodes:,}"
+        lines.append(f"{result.controller} missed {missed} in {result.scenario}: {result.misses}")
     return lines
 
 

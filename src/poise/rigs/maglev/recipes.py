@@ -4,7 +4,7 @@ import poise
 from poise.rigs.maglev import published
 from poise.rigs.maglev.rig import Maglev
 
-_SEARCHED = poise.LqgWeights(0.74, 2.46, -0.06, 1.43, 2.74, 2.64, 2.6)
+_SEARCHED = poise.LqgWeights(0.16, -1.76, 0.2, 1.16, 3.13, 2.86, 3.07)
 """From `benchmarks/maglev_lqg_search.py`, a longer search than the default one."""
 
 
