@@ -18,5 +18,7 @@ for (rig, task), recipes in SHIPPED.items():
     for recipe in recipes:
         with tempfile.TemporaryDirectory() as out:
             trained = poise.train(rig, recipe=recipe, seed=0, out=out, episodes=128, margins=False)
-            shutil.copy(Path(out, "controllers/policy.safetensors"), folder / f"{recipe}.safetensors")
+            shutil.copy(
+                Path(out, "controllers/policy.safetensors"), folder / f"{recipe}.safetensors"
+            )
         print(f"{rig} {recipe}: kept {trained.kept}")

@@ -52,7 +52,8 @@ def both_targets(function, shape):
             "tolerance": 0,
             "reset": [True],
             "signals": {"x": np.zeros(shape)},
-            "applied": {"y": zeros}, "commands": {"y": zeros},
+            "applied": {"y": zeros},
+            "commands": {"y": zeros},
         },
     }
     model = onnx_model(graph).SerializeToString()

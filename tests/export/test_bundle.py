@@ -126,13 +126,14 @@ def test_int8_is_smaller_and_judged_in_closed_loop():
 
 
 def test_int8_covers_convolutions_and_an_lstm_and_images_may_be_bytes():
-    policy = cnn_with_lstm(poise.Problem(Watched(), Watch()))
-    poise.api.export(Watched(), policy, task=Watch(), to="onnx", int8=True, out="int8", episodes=1)
-    assert all(
-        t.data_type == onnx.TensorProto.INT8
+    policy = cnn_with_lstm(poise.Problem(Watched(), task := Watch(duration=1.0)))
+    poise.api.export(Watched(), policy, task=task, to="onnx", int8=True, out="int8", episodes=1)
+    filters = [
+        t
         for t in onnx.load("int8/controller.onnx").graph.initializer
-        if len(t.dims) == 4
-    )
+        if t.dims[2:] in ([4, 4], [3, 3])
+    ]
+    assert [tensor.data_type for tensor in filters] == [onnx.TensorProto.INT8] * 2
     picture = np.random.default_rng(0).integers(256, size=(10, 12, 3), dtype=np.uint8)
     found = [
         load("int8").step(speed=0.1, picture=form) for form in (picture, picture / np.float32(255))

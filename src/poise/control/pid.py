@@ -98,7 +98,10 @@ def pid(
         rig.wraps(sensor),
         interval,
         float(task.values[goal] if target is None and goal else target or 0.0),
-        float(kp), float(ki), float(kd), float(3 * interval if filter is None else filter),
+        float(kp),
+        float(ki),
+        float(kd),
+        float(3 * interval if filter is None else filter),
         resting,
         *rig.limits(actuator),
     )

@@ -161,11 +161,22 @@ class Builder:
         for index, node in enumerate(nodes):
             if node.op == "constant" and (node.detail == node.detail.flat[0]).all():
                 nodes[index] = self.lift(node.detail.flat[0])
+            elif node.op == "constant" and node.size > 64:
+                nodes[index] = self._compact(node)
             elif node.op == "expand" and node.operands[0].size == 1:
                 nodes[index] = self.reshape(node.operands[0], ())
         inner = np.broadcast_shapes(*(node.shape for node in nodes))
         nodes = [self.expand(node, inner) if node.shape else node for node in nodes]
         return self.expand(self.node(op, nodes, inner, BOOL if op in COMPARISONS else kind), shape)
+
+    def _compact(self, constant: Node) -> Node:
+        """A constant stored without its repeats, such as a bias that was spread over an image."""
+        array = constant.detail
+        for axis in range(array.ndim):
+            first = array.take([0], axis)
+            array = first if (array == first).all() else array
+        same = array.shape == constant.shape
+        return constant if same else self.node("expand", [array], constant.shape, constant.type)
 
     def needed_for(self, outputs: Sequence[Node]) -> list[Node]:
         needed = set(outputs)

@@ -16,7 +16,7 @@ from poise.runtime.bundle import Bundle
 
 TOLERANCE = 0.02
 """Of the self-test: processors round to 8 bits a little differently."""
-_STEPS, _SAMPLES = 50_000, 5_000
+_STEPS, _SAMPLES = 50_000, 2_000
 
 
 def quantisable(model: onnx.ModelProto) -> list[str]:
@@ -49,7 +49,7 @@ class _Calibration(CalibrationDataReader):
                     np.abs(np.subtract(commands[name], before[name])).sum() for name in commands
                 )
                 largest = max(largest * 0.999, jump)
-                if index % every == 0 or jump > largest / 2:
+                if index % every == 0 or jump > 0.8 * largest:
                     yield inputs
 
     def get_next(self) -> Any:

@@ -1,0 +1,134 @@
+"""The figures that need full training, as tables, each beside its target.
+
+    python benchmarks/acceptance.py [maglev] [examples] [pendulum]
+
+It exits with 1 if a target is missed. Recipes were tuned on seeds from 100 up, and these are not.
+"""
+
+import sys
+import tempfile
+import time
+
+import numpy as np
+from measuring import ROOT, heading, machine, row
+
+import poise
+
+JUDGING_SEED = 2027
+missed = []
+
+
+def require(condition, target):
+    if not condition:
+        missed.append(target)
+
+
+def judged(rig, *controllers, **options):
+    return poise.evaluate(rig, *controllers, seed=JUDGING_SEED, **options).results
+
+
+def trained(rig, folder, **options):
+    """A finished run, and the seconds that it took."""
+    began, out = time.monotonic(), tempfile.mkdtemp(dir=folder)
+    return poise.train(rig, out=out, episodes=1, margins=False, **options), time.monotonic() - began
+
+
+def maglev_row(name, controller):
+    drift, (tap,), (step,) = (
+        judged("maglev", controller, suite=s) for s in ("drift", "tap", "setpoint")
+    )
+    held = min(result.successes for result in drift)
+    errors = [1e3 * (result.metrics["rms_error"] or np.nan) for result in drift]
+    settling = step.metrics["settling_time"]
+    row(
+        name,
+        held,
+        ", ".join(f"{e:.3f}" for e in errors),
+        tap.successes,
+        step.successes,
+        settling and f"{settling:.3f}",
+    )
+    return held, errors, tap.successes, settling
+
+
+def maglev(folder):
+    columns = [
+        "Fewest held",
+        "RMS at the five scales (mm)",
+        "Taps held",
+        "Steps held",
+        "Settles (s)",
+    ]
+    heading("Maglev, of 1,000 episodes", "Controller", *columns)
+    errors = maglev_row("`lqr`", "lqr")[1]
+    require(
+        np.allclose(errors, [0.77, 0.31, 0.04, 0.27, 0.46], rtol=0.15, atol=0), "lqr as published"
+    )
+    maglev_row("`lqg`", "lqg")
+    for seed in range(5):
+        run, _ = trained("maglev", folder, seed=seed)
+        for stage in ("clone", "tuned"):
+            name = f"default, seed {seed}, `{stage}`" + " (kept)" * (stage == run.kept)
+            held, errors, taps, settling = maglev_row(name, f"{run.run}:{stage}")
+            require(held == taps == 1000 and max(errors) <= 0.06 and settling <= 0.07, name)
+    for seed in range(3):
+        run, _ = trained("maglev", folder, seed=seed, recipe="scratch")
+        require(maglev_row(f"`scratch`, seed {seed}", run.run)[0] >= 990, f"scratch, seed {seed}")
+    run, _ = trained("maglev", folder, recipe="published")
+    for stage in ("clone", "tuned"):
+        maglev_row(f"`published`, seed 0, `{stage}`", f"{run.run}:{stage}")
+
+    names = ["lqr", "lqg", "pretrained", "pretrained:scratch"]
+    heading(
+        "Maglev, held of 1,000",
+        "Controller",
+        "`capture` at 1, 1.15, 1.3",
+        "`delay` of 0, 2, 4, 6, 8 ms",
+    )
+    for name in names:
+        suites = (judged("maglev", name, suite=suite) for suite in ("capture", "delay"))
+        row(f"`{name}`", *(", ".join(str(result.successes) for result in one) for one in suites))
+
+
+def examples(folder):
+    columns = ["`lqg`", "Kept policy, seeds 0, 1, 2", "Best constant", "Longest run (s)"]
+    heading("Examples, successes of 1,000", "Rig", *columns)
+    rigs = [
+        (path, None)
+        for path in sorted((ROOT / "examples").glob("*.py"))
+        if "poise.Rig" in path.read_text()
+    ]
+    for path, task in [*rigs, (ROOT / "examples/cart_pole.py", "swing-up")]:
+        runs, seconds = zip(
+            *(trained(path, folder, task=task, seed=seed) for seed in range(3)), strict=True
+        )
+        rest = poise.load_problem(path, task=task).simulator.rest.command
+        constants = [
+            lambda k=k, rest=rest: {n: k * x for n, x in rest.items()} for k in (0, 0.9, 1, 1.1)
+        ]
+        results = judged(
+            path, f"{runs[0].run}:lqg", *(run.run for run in runs), *constants, task=task
+        )
+        lqg, *found = (result.successes for result in results)
+        name = f"`{path.name}`" + f" {task}" * bool(task)
+        row(name, lqg, ", ".join(map(str, found[:3])), max(found[3:]), f"{max(seconds):.0f}")
+        require(min(found[:3]) >= 990 and max(found[3:]) < 100, name)
+
+
+def pendulum(folder):
+    heading("Pendulum, 1,000 episodes", "Controller", "Successes", "Return")
+    runs = {
+        f"default, seed {seed}": trained("pendulum", folder, seed=seed)[0].run for seed in range(3)
+    }
+    for result in judged("pendulum", "energy", runs):
+        row(result.controller, result.successes, f"{result.metrics['return']:.1f}")
+        require(result.metrics["return"] >= -170, f"pendulum {result.controller}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (maglev, examples, pendulum)}
+    machine()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[1:] or parts:
+            parts[name](scratch)
+    sys.exit(f"\nMissed: {'; '.join(missed)}" if missed else 0)
