@@ -15,6 +15,7 @@ import platformdirs
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WORKER = "poise-worker"
 _OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 
 
@@ -35,11 +36,15 @@ def use_cache() -> None:
 
 @functools.cache
 def workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, 8), thread_name_prefix="poise")
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, 8), thread_name_prefix=_WORKER)
 
 
 def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map over threads. Small compiled programs keep one core busy each, and release the GIL."""
+    items = list(items)
+    if len(items) == 1 or threading.current_thread().name.startswith(_WORKER):
+        # A worker must not wait for its own pool.
+        return list(map(function, items))
     return list(workers().map(function, items))
 
 

@@ -1,6 +1,7 @@
 """A controller's episodes, run in batches and reduced to figures."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from poise.core.compiling import compiled
+from poise.core.compiling import compiled, side_by_side
 from poise.core.controller import Controller
 from poise.core.random import Seed
 from poise.core.rollout import episode
@@ -98,10 +99,15 @@ def run_episodes(
     """The scores of one episode for each seed, and the first episode's trace."""
     simulator = simulator.at_period(controller.period)
     lanes = max(1, min(lanes, _STEPS_A_BATCH // simulator.decisions))
-    scores, example = [], None
-    for plant, batch in batches(simulator, seeds, lanes):
-        found, trace = _batch(plant, controller, batch)
-        scores.append(jax.device_get(found))
-        example = example or jax.device_get(trace)
-    assert example is not None
+
+    def run(job: tuple[int, tuple[Simulator, Seed]]) -> tuple[Scores, Trace | None]:
+        index, (plant, batch) = job
+        scores, trace = _batch(plant, controller, batch)
+        return jax.device_get((scores, None if index else trace))
+
+    # A few batches at a time, since each may hold a pool of tables.
+    waiting, results = enumerate(batches(simulator, seeds, lanes)), []
+    while some := list(itertools.islice(waiting, 16)):
+        results += side_by_side(run, some)
+    scores, (example, *_) = zip(*results, strict=True)
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(seeds[0])], *scores), example
