@@ -10,10 +10,14 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 
+import jax
+import numpy as np
 from measuring import ROOT, heading, machine, row
 
 import poise
+from poise.learn.stage import Context
 
 STEPS = 8_000_000
 stage = poise.Ppo(
@@ -22,7 +26,17 @@ stage = poise.Ppo(
 
 
 def ours():
-    """From `train`, so with its validation episodes and checkpoints."""
+    """Collecting and learning, which is all that the peer's `learn` does."""
+    trainer = stage.trainer(Context(poise.load_problem("maglev"), 0, STEPS, None, None))
+    state = trainer.advance(trainer.begin(), 0)[0]
+    began = time.monotonic()
+    for index in range(1, trainer.updates):
+        state = trainer.advance(state, index)[0]
+    jax.block_until_ready(state)
+    return (trainer.updates - 1) * trainer.steps_an_update / (time.monotonic() - began)
+
+
+def whole():
     with tempfile.TemporaryDirectory() as out:
         run = poise.train("maglev", recipe=[stage], out=out, episodes=1, margins=False)
     return run.steps / run.train_seconds
@@ -33,20 +47,15 @@ def theirs(kind):
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
+TRAINERS = {
+    "Poise": ours,
+    "Poise, with its validation episodes and checkpoints": whole,
+    "Stable-Baselines3, a Gymnasium environment in plain Python": lambda: theirs("gymnasium"),
+    "Stable-Baselines3, a hand-vectorised NumPy environment": lambda: theirs("vectorised"),
+}
 machine()
-rates = {"poise": [], "gymnasium": [], "vectorised": []}
-for _ in range(3):
-    for name, found in rates.items():
-        found.append(ours() if name == "poise" else theirs(name))
-medians = {name: sorted(found)[1] for name, found in rates.items()}
-heading("PPO on the maglev, median of three", "Trainer", "Steps a second", "Poise is faster by")
-for name, label in (
-    ("poise", "Poise"),
-    ("gymnasium", "Stable-Baselines3, a Gymnasium environment in plain Python"),
-    ("vectorised", "Stable-Baselines3, a hand-vectorised NumPy environment"),
-):
-    row(
-        label,
-        f"{medians[name]:,.0f}",
-        f"{medians['poise'] / medians[name]:.1f}x" * (name != "poise"),
-    )
+rounds = [[measure() for measure in TRAINERS.values()] for _ in range(3)]
+medians = np.median(rounds, axis=0)
+heading("PPO on the maglev, median of three", "Trainer", "Steps a second", "Poise's lead")
+for label, rate in zip(TRAINERS, medians, strict=True):
+    row(label, f"{rate:,.0f}", f"{medians[0] / rate:.1f}x" * label.startswith("Stable"))
