@@ -167,9 +167,9 @@ static uint32_t now = 4294960000u, work = 0;  // micros() wraps around during th
 static float gap = 0.0105f;
 static uint32_t micros() { return now; }
 static struct {
-  int key = -1;
+  const char *keys = "";
   void begin(long) {}
-  int read() { const int found = key; key = -1; return found; }
+  int read() { return *keys ? *keys++ : -1; }
   int availableForWrite() { return 63; }
   void println(const char *text) { printf("[%s]", text); }
 } Serial;
@@ -177,15 +177,15 @@ static struct {
 #include "sketch.h"
 
 static void wait(int time) { for (int k = 0; k < time; k += 50) { loop(); now += 50; } }
-static void press(char key) { Serial.key = key; }
+static void send(const char *text) { for (Serial.keys = text; *Serial.keys;) loop(); }
 
 int main() {
   setup();
-  wait(3000);
-  press('a'); wait(10000);
+  send("disarm\\nalarm\\narmed\\n"); wait(3000);
+  send("arm\\r\\n"); wait(10000);
   gap = NAN; wait(1000); gap = 0.0105f; wait(3000);
-  press('a'); wait(2000); press('\\n'); wait(1000); press('x'); wait(3000);
-  press('a'); wait(1000); work = 1500; wait(3000);
+  send("arm\\n"); wait(3000); send("x\\n"); wait(3000);
+  send("arm\\n"); wait(1000); work = 1500; wait(3000);
 }
 """
 

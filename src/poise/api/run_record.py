@@ -67,6 +67,16 @@ def run_record(
     }
 
 
+def with_stored(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with those left out as they were. Python objects must be given again."""
+    old = {
+        key: x
+        for key, x in stored["given"].items()
+        if key == "settings" or isinstance(x, str | int)
+    }
+    return {key: old.get(key, new) if new in (None, {}) else new for key, new in given.items()}
+
+
 def _differences(old: Any, new: Any, path: str) -> list[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         keys = dict.fromkeys([*old, *new])

@@ -5,16 +5,17 @@ import shlex
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from poise.api.controllers import baselines_of, maker, traced
 from poise.api.evaluating import EPISODES, Progress, chosen_scenarios, silent, whole_number
 from poise.api.loading import RigLike, Source, TaskLike, configured, describe
-from poise.api.run_record import require_same, run_record
+from poise.api.run_record import require_same, run_record, with_stored
 from poise.control.equilibrium import DesignError, Unholdable, rest_in_words
 from poise.control.modes import require_holdable
 from poise.control.problem import Problem
 from poise.core.compiling import CompileClock
+from poise.core.controller import Controller
 from poise.core.errors import InputError, Problems, unknown
 from poise.core.files import write_record
 from poise.core.saving import save_controller
@@ -26,11 +27,11 @@ from poise.evaluation.comparison import (
     require_feasible,
 )
 from poise.evaluation.margins import deepest, margin_parameters
-from poise.evaluation.scenarios import Suite, plants, scenario
+from poise.evaluation.scenarios import Scenario, Suite, plants, scenario
 from poise.learn.clone import Clone
 from poise.learn.policy import Policy
 from poise.learn.recipes import Recipe, adjusted, recipes_of
-from poise.learn.run_folder import KEPT, claimed, new_run_path, numbered_runs, read_run
+from poise.learn.run_folder import KEPT, RunFolder, claimed, new_run_path, numbered_runs, read_run
 from poise.learn.stage import MAX_STEPS
 from poise.learn.training import Training
 
@@ -97,64 +98,73 @@ def train(
         given["settings"] = gather(config, settings, problems)
         out, stored = _resumed(source, out) if resume else (out, None)
         if stored is not None:
-            given |= {key: old for key, old in stored["given"].items() if given[key] in (None, {})}
+            given = with_stored(given, stored)
             source = describe(rig, given["task"])
-        episodes = EPISODES if given["episodes"] is None else given["episodes"]
-        margins = given["margins"] is not False
-        problem, stages, make_start = _plan(source, given, problems)
-        chosen = chosen_scenarios(problem, None, {})
-        require_feasible(chosen, 1, episodes)
-        margin_parameters(problem)
-    record = run_record(source, problem, stages, given)
-    seed, about = record["identity"]["seed"], {key: record[key] for key in ("command", "interface")}
+        plan = _plan(source, given, problems)
+    record = run_record(source, plan.problem, plan.stages, given)
     if stored is not None:
         require_same(Path(out or ""), stored, record)
     with CompileClock() as clock:
-        _describe_rest(problem, progress)
-        start = None if make_start is None else traced(make_start(), "What training starts from")
+        _describe_rest(plan.problem, progress)
+        start = plan.make_start and traced(plan.make_start(), "What training starts from")
         with claimed(Path(out or new_run_path(source.name)), resume=resume) as folder:
             try:
                 if not folder.begun:
                     folder.begin(record, source.file)
-                baselines = _baselines(source, problem, stages, progress)
-                for name, baseline in baselines.items():
-                    with contextlib.suppress(InputError):  # a plain function is only in its file
-                        save_controller(folder.controller(name), baseline, about)
-                varied = scenario(problem, Suite(vary=True), {})
-                judge = plants(problem, [varied, *chosen], deepest(problem) if margins else 1)[0]
-                training = Training(
-                    problem, folder, judge, seed=seed, about=about, progress=progress
-                )
-                began, before = time.monotonic(), clock.seconds
-                policies, kept = training.run(stages, baselines, start, given["steps"])
-                spent = time.monotonic() - began - (clock.seconds - before)
-                everyone = {**baselines, **policies}
-                comparison = compare(
-                    problem,
-                    everyone,
-                    chosen,
-                    episodes=episodes,
-                    seed=seed,
-                    margins=margins,
-                    progress=progress,
-                )
-                trained = Trained(
-                    folder.path,
-                    training.steps,
-                    clock.seconds,
-                    spent,
-                    policies[kept],
-                    kept,
-                    comparison,
-                )
-                write_record(folder.path / "results.json", "results", trained.as_json())
-                from poise.views.report import write_report
-
-                write_report(folder.path, source.name, problem, comparison, training.rows)
+                about = {key: record[key] for key in ("command", "interface")}
+                return _carry_out(plan, start, folder, about, clock, progress)
             except KeyboardInterrupt as stop:
                 words = ["poise", "train", str(source.file or source.name), "--resume", "--out"]
                 stop.add_note(f"To carry on: {shlex.join([*words, str(folder.path)])}")
                 raise
+
+
+class _Plan(NamedTuple):
+    """What was asked for, checked."""
+
+    source: Source
+    problem: Problem
+    stages: Recipe
+    scenarios: list[Scenario]
+    make_start: Any
+    seed: int
+    steps: int | None
+    episodes: int
+    margins: bool
+
+
+def _carry_out(
+    plan: _Plan,
+    start: Controller | None,
+    folder: RunFolder,
+    about: dict[str, Any],
+    clock: CompileClock,
+    progress: Progress,
+) -> Trained:
+    problem, seed = plan.problem, plan.seed
+    baselines = _baselines(plan.source, problem, plan.stages, progress)
+    for name, baseline in baselines.items():
+        with contextlib.suppress(InputError):  # a plain function is only in its file
+            save_controller(folder.controller(name), baseline, about)
+    # With the comparison's delay lines, validation compiles what the comparison needs too.
+    every = [scenario(problem, Suite(vary=True), {}), *plan.scenarios]
+    judge = plants(problem, every, deepest(problem) if plan.margins else 1)[0]
+    training = Training(problem, folder, judge, seed=seed, about=about, progress=progress)
+    began, before = time.monotonic(), clock.seconds
+    policies, kept = training.run(plan.stages, baselines, start, plan.steps)
+    spent = time.monotonic() - began - (clock.seconds - before)
+
+    options: dict[str, Any] = {"episodes": plan.episodes, "seed": seed, "margins": plan.margins}
+    comparison = compare(
+        problem, baselines | policies, plan.scenarios, progress=progress, **options
+    )
+    trained = Trained(
+        folder.path, training.steps, clock.seconds, spent, policies[kept], kept, comparison
+    )
+    write_record(folder.path / "results.json", "results", trained.as_json())
+    from poise.views.report import write_report
+
+    write_report(folder.path, plan.source.name, problem, comparison, training.rows)
     return trained
 
 
@@ -166,8 +176,7 @@ def _resumed(source: Source, out: str | Path | None) -> tuple[Path, dict[str, An
     return path, read_run(path) if (path / "run.json").exists() else None
 
 
-def _plan(source: Source, given: dict[str, Any], problems: Problems) -> tuple[Problem, Recipe, Any]:
-    """The problem, the stages, and a function that makes the controller to start from."""
+def _plan(source: Source, given: dict[str, Any], problems: Problems) -> _Plan:
     for name, low, high in (("seed", 0, 2**32), ("steps", 1, MAX_STEPS)):
         if given[name] is not None:
             with problems.noted():
@@ -184,8 +193,13 @@ def _plan(source: Source, given: dict[str, Any], problems: Problems) -> tuple[Pr
             problems.add(unknown(source.name, "baseline or earlier stage", stage.teacher, taken))
         stage.require_room()
         taken.append(stage.name)
-    start = given["from"]
-    return problem, stages, None if start is None else maker(source, problem, start)
+    episodes = EPISODES if given["episodes"] is None else given["episodes"]
+    chosen = chosen_scenarios(problem, None, {})
+    require_feasible(chosen, 1, episodes)
+    margin_parameters(problem)
+    start = None if given["from"] is None else maker(source, problem, given["from"])
+    seed, margins = given["seed"] or 0, given["margins"] is not False
+    return _Plan(source, problem, stages, chosen, start, seed, given["steps"], episodes, margins)
 
 
 def _describe_rest(problem: Problem, progress: Progress) -> None:

@@ -65,7 +65,7 @@ class Program:
             self.terms.origin = node.origin
             depth[node] = 1 + max(depth.get(operand, 0) for operand in node.operands)
             shared = uses[node] > 1 and node.op in ELEMENTWISE and node.size > 4 * _SMALL
-            if node.size <= _SMALL and self._work(node) <= _SMALL_WORK:
+            if node.size <= _SMALL and self._unrolls(node):
                 places = (tuple(map(fixed, place)) for place in np.ndindex(node.shape))
                 self._entries[node] = [self._formula(node, place) for place in places]
             elif node.op in (*_FOLDS, "concat") or shared or depth[node] > 12:
@@ -74,10 +74,12 @@ class Program:
                 continue
             depth[node] = 0
 
-    def _work(self, node: Node) -> int:
+    def _unrolls(self, node: Node) -> bool:
+        each = math.prod(self._folded_over(node))
+        work = node.size * each
         if node.op == "matmul" and node.operands[1].op == "constant":
-            return int(np.count_nonzero(node.operands[1].detail)) * node.shape[-2]
-        return node.size * math.prod(self._folded_over(node))
+            work = int(np.count_nonzero(node.operands[1].detail)) * node.shape[-2]
+        return each <= _SMALL and work <= _SMALL_WORK
 
     def _folded_over(self, node: Node) -> tuple[int, ...]:
         if node.op not in _FOLDS:

@@ -8,19 +8,8 @@ import numpy as np
 
 FLOAT, INT, BOOL = "float32", "int32", "bool"
 
-UNARY: tuple[str, ...] = (
-    "neg",
-    "abs",
-    "sqrt",
-    "exp",
-    "log",
-    "tanh",
-    "sigmoid",
-    "sin",
-    "cos",
-    "tan",
-)
-UNARY += ("asin", "acos", "atan", "erf", "floor", "ceil", "not", "cast")
+FUNCTIONS = ("sqrt", "exp", "log", "tanh", "sin", "cos", "tan", "asin", "acos", "atan", "erf")
+UNARY = (*FUNCTIONS, "neg", "abs", "sigmoid", "floor", "ceil", "not", "cast")
 COMPARISONS = ("lt", "le", "eq")
 BINARY = ("add", "sub", "mul", "div", "rem", "pow", "max", "min", "and", "or", *COMPARISONS)
 ELEMENTWISE = (*UNARY, *BINARY, "where")

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from poise.export.graph import BOOL, FLOAT, INT, Builder, Node, type_of
+from poise.export.graph import BINARY, BOOL, FLOAT, INT, UNARY, Builder, Node, type_of
 
 Shape = tuple[int, ...]
 Rule = Callable[..., Any]
@@ -227,24 +227,6 @@ def _convolve(b: Builder, shape: Shape, x: Node, filters: Node, **given: Any) ->
     return b.transpose(b.reshape(maps, sides), np.argsort(order))
 
 
-_PLAIN: tuple[str, ...] = (
-    "neg",
-    "abs",
-    "sqrt",
-    "exp",
-    "log",
-    "tanh",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "erf",
-)
-_PLAIN += ("floor", "ceil", "not", "add", "sub", "mul", "max", "min", "and", "or", "lt", "le", "eq")
-
-
 def _divide(op: str) -> Rule:
     def rule(b: Builder, shape: Shape, x: Node, y: Node, **_: Any) -> Node:
         if x.type == FLOAT or (y.op == "constant" and y.detail.all()):
@@ -257,7 +239,8 @@ def _divide(op: str) -> Rule:
 
 
 RULES: dict[str, Rule] = {
-    **{op: _same(op) for op in _PLAIN},
+    # JAX has the same names for most of these; entries below replace those that need more.
+    **{op: _same(op) for op in (*UNARY, *BINARY)},
     **dict.fromkeys(("copy", "copy_p", "stop_gradient"), _formula(lambda b, x: x)),
     "optimization_barrier": lambda b, shape, *operands: list(operands),
     "add_any": _same("add"),

@@ -30,8 +30,10 @@ RECIPES = {
         poise.Ppo(
             name="tuned",
             steps=4_000_000,
-            noise=0.15,
-            learning_rate=5e-4,
+            noise=0.1,
+            learning_rate=2e-4,
+            minibatch=2048,
+            warm_up=30,
             discount=0.99,
             settings=_BUSY,
         ),
