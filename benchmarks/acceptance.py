@@ -65,13 +65,13 @@ def maglev(folder):
         np.allclose(errors, [0.77, 0.31, 0.04, 0.27, 0.46], rtol=0.15, atol=0), "lqr as published"
     )
     maglev_row("`lqg`", "lqg")
-    for seed in range(5):
+    for seed in range(10, 15):
         run, _ = trained("maglev", folder, seed=seed)
         for stage in ("clone", "tuned"):
             name = f"default, seed {seed}, `{stage}`" + " (kept)" * (stage == run.kept)
             held, errors, taps, settling = maglev_row(name, f"{run.run}:{stage}")
             require(held == taps == 1000 and max(errors) <= 0.06 and settling <= 0.07, name)
-    for seed in range(3):
+    for seed in range(10, 13):
         run, _ = trained("maglev", folder, seed=seed, recipe="scratch")
         require(maglev_row(f"`scratch`, seed {seed}", run.run)[0] >= 990, f"scratch, seed {seed}")
     run, _ = trained("maglev", folder, recipe="published")

@@ -76,16 +76,17 @@ class Problem:
         """The linear model over one decision."""
         return self.models[0]
 
-    def with_spare_delay(self, ranges: Mapping[str, Range]) -> dict[str, Range]:
-        """The ranges with a little delay that the rig does not declare, unless its delay varies.
+    @cached_property
+    def spare_delay(self) -> float:
+        """Seconds of delay to tune with, beyond what the rig declares.
 
         A real loop is always later than its model, and tuning without that in mind uses up the
         margin. It is one decision, or less if an unstable rig could not bear that.
         """
-        spare, delay = self.rig.decision_period, self.rig.delay
+        spare = self.rig.decision_period
         with contextlib.suppress(DesignError, np.linalg.LinAlgError):
             spare /= max(np.log(np.abs(self.model.poles).max() + 1e-9) / 0.05, 1.0)
-        return {"delay": (delay, delay + float(spare)), **ranges}
+        return float(spare)
 
     @cached_property
     def signals(self) -> dict[str, tuple[int, ...]]:

@@ -42,7 +42,7 @@ def search_lqg(problem: Problem, rounds: int = 6, candidates: int = 20) -> tuple
         extra = (_WIDER - 1) * (high - low) / 2
         floor = low / 2 if low >= 0 else declared.low
         ranges[name] = max(low - extra, floor, declared.low), min(high + extra, declared.high)
-    ranges = problem.with_spare_delay(ranges)
+    ranges.setdefault("delay", (problem.rig.delay, problem.rig.delay + problem.spare_delay))
     depth = depth_needed(problem.rig, ranges, problem.simulator.stride)
     simulator = dataclasses.replace(problem.simulator, ranges=ranges, depth=depth)
     seeds, generator = episode_seeds(0, "lqg search", LANES), host_generator(0, "lqg search")

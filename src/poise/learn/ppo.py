@@ -104,7 +104,7 @@ class PpoTrainer(Trainer):
     def __init__(self, stage: Ppo, context: Context) -> None:
         super().__init__(stage, context, None)
         trained = self._first is context.policy
-        self._warm_up = min(stage.warm_up, self.updates // 2) if trained else 0
+        self.warm_up = min(stage.warm_up, self.updates // 2) if trained else 0
         ahead = min(
             max(context.problem.simulator.at_period(self._first.period).decisions / 5, 20), 200
         )
@@ -147,7 +147,7 @@ class PpoTrainer(Trainer):
             )
         )
         divergence = 0.0
-        if index >= self._warm_up:
+        if index >= self.warm_up:
             rate = rate if stage.target_kl else np.float32(stage.learning_rate * left)
             numbers = {"clip": stage.clip, "entropy": stage.entropy, "rate": rate}
             actor, found = _improve_actor(

@@ -87,7 +87,9 @@ class Stage(Described):
                 simulator.rig, simulator.task, simulator.ranges, self.settings or {}, problems
             )
             verify_values(rig, task, problems)
-        ranges = problem.with_spare_delay(ranges) if self.spare_delay else ranges
+        if self.spare_delay:
+            low, high = ranges.get("delay", (rig.delay, rig.delay))
+            ranges["delay"] = low, high + problem.spare_delay
         depth = depth_needed(rig, ranges, simulator.stride)
         return dataclasses.replace(simulator, rig=rig, task=task, ranges=ranges, depth=depth)
 
@@ -95,6 +97,9 @@ class Stage(Described):
 class Trainer(abc.ABC):
     """A stage at work. All that changes is in the state that `advance` takes and returns, and all
     chance follows from the seed and the update's index, so any update can be resumed from."""
+
+    warm_up = 0
+    """The first updates, which leave the policy as it is."""
 
     def __init__(self, stage: Stage, context: Context, teacher: Controller | None) -> None:
         self._stage, self._seed, self._teacher = stage, context.seed, teacher

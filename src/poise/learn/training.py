@@ -176,7 +176,10 @@ class Training:
                 total.update({key: float(value) for key, value in counts.items()})
                 self._require_sound(total, figures, place)
                 after = place._replace(update=place.update + 1, state=state, counts=dict(total))
-                if after.update == trainer.updates or after.update // every > place.update // every:
+                due = (
+                    after.update // every > place.update // every and after.update > trainer.warm_up
+                )
+                if due or after.update == trainer.updates:
                     after = self._report(name, trainer, after, figures)
                 place = after
                 if time.monotonic() - saved >= SAVE_EVERY:

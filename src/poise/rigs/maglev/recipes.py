@@ -14,12 +14,11 @@ def lqg(problem: poise.Problem) -> poise.Controller:
 
 
 # Holding still teaches little, and a policy learns nothing from failures that it hardly ever meets.
-# So training has a start and an event every half second, both a little harder than the task's.
+# So training has a start and an event every second, and is a little harder than the task.
 _BUSY = {
-    "duration": 0.5,
-    "settle_by": 0.4,
+    "duration": 1.0,
     "start_spread": "1.25x",
-    "vary.event_time": (0.2, 0.3),
+    "vary.event_time": (0.3, 0.6),
 }
 _FIXED = ("resistance", "inductance", "delay", "setpoint", "tap", "setpoint_step")
 _DRIFT_ONLY = {"vary.magnet_constant": 0.2} | {f"vary.{name}": 0 for name in _FIXED}
@@ -30,10 +29,9 @@ RECIPES = {
         poise.Ppo(
             name="tuned",
             steps=4_000_000,
-            noise=0.1,
-            learning_rate=2e-4,
-            minibatch=2048,
-            warm_up=30,
+            noise=0.15,
+            learning_rate=3e-4,
+            spare_delay=True,
             discount=0.99,
             settings=_BUSY,
         ),
@@ -71,7 +69,12 @@ RECIPES = {
     ],
     "scratch": [
         poise.Ppo(
-            name="scratch", steps=8_000_000, learning_rate=2e-3, discount=0.99, settings=_BUSY
+            name="scratch",
+            spare_delay=True,
+            steps=8_000_000,
+            learning_rate=2e-3,
+            discount=0.99,
+            settings=_BUSY,
         )
     ],
 }
