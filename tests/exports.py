@@ -45,7 +45,9 @@ def both_targets(function, shape):
         **dict.fromkeys(("rig", "controller"), "test"),
         "period": 1.0,
         "delay_margin": None,
-        "signals": {"x": {"unit": "", "shape": shape, "image": False, "seen": [0, 0]}},
+        "signals": {
+            "x": {"unit": "", "shape": shape, "image": False, "seen": [0, 0], "possible": None}
+        },
         "commands": {"y": command | {"resting": zeros}},
         "memory": {},
         "self_test": {
@@ -113,10 +115,8 @@ def cnn_with_lstm(problem):
 
 def own_function(gap, setpoint, current, memory, dt):
     """A filter with history, a gain table, an integrator and a switch."""
-    memory.gaps = (
-        jnp.where(memory.ready, jnp.roll(memory.gaps + jnp.zeros(3), 1), gap).at[0].set(gap)
-    )
-    memory.ready = True
+    memory.initially(gaps=jnp.full(3, gap))
+    memory.gaps = jnp.roll(memory.gaps, 1).at[0].set(gap)
     error, speed = memory.gaps[:2].mean() - setpoint, (gap - memory.gaps[2]) / (2 * dt)
     gain = jnp.interp(gap, jnp.array([0.005, 0.01, 0.015]), jnp.array([1900.0, 2200.0, 2400.0]))
     memory.total = jnp.clip(memory.total + 15_000 * error * dt, -4, 4)

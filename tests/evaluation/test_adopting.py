@@ -22,8 +22,8 @@ def traced(position, target, memory, dt):
     return jnp.clip(6 * (target - position) - 4 * speed, -3, 3)
 
 def branching(position, target, memory, dt):
-    speed = (position - memory.last) / dt if memory.seen else 0
-    memory.last, memory.seen = position, True
+    memory.initially(last=position)
+    speed, memory.last = (position - memory.last) / dt, position
     return {"force": min(max(6 * (target - position) - 4 * speed, -3), 3)}
 
 history = []

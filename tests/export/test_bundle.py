@@ -100,15 +100,55 @@ def test_a_newer_or_damaged_manifest_is_named(old, new, message, bundle, cli):
     assert message in errors
 
 
-def test_a_bad_signal_is_refused_and_leaves_the_memory_alone(bundle):
+def test_a_bad_signal_is_a_fault_that_holds_until_reset(bundle):
     one, other, good = load(bundle), load(bundle), {"gap": 0.0101, "current": 0.8, "setpoint": 0.01}
     with pytest.raises(Fault, match="gap is not finite"):
         one.step(**good | {"gap": float("nan")})
+    with pytest.raises(Fault, match="has not been reset"):
+        one.step(**good)
+    assert one.safe == {"voltage": 0}
+    one.reset()
     with pytest.raises(TypeError, match="step takes gap, current, setpoint"):
         one.step(gap=0.01)
     assert one.step(**good) == other.step(**good)
     one.applied = {"voltage": 12.0}
     assert one.step(**good) != other.step(**good)
+    one.applied = 0.0
+    with pytest.raises(TypeError, match="a dict of voltage"):
+        one.step(**good)
+
+
+@needs("cc")
+def test_an_infinite_command_or_a_reading_in_millimetres_is_a_fault_and_not_full_power(cli):
+    Path("mine.py").write_text(
+        "def divides(gap, current):\n    return 100 * gap + 0.01 / current\n"
+    )
+    for target in ("onnx", "c"):
+        output = cli("export", "maglev", "mine.py:divides", "--to", target, "--out", target)[1]
+        assert "Take care: it succeeds in only 0.0%" in output
+    for exported in (load("onnx"), open_c("c")):
+        for bad in ({"current": 0.0}, {"gap": 10.1}):
+            exported.reset()
+            good = {"gap": 0.01, "current": 1.0, "setpoint": 0.01}
+            assert exported.step(**good)["voltage"] == pytest.approx(1.01)
+            with pytest.raises(Fault):
+                exported.step(**good | bad)
+
+
+def test_a_counter_that_would_stall_after_hours_is_refused_unless_wrapped_or_capped():
+    def endless(position, memory, dt):
+        memory.time += dt
+        return jnp.sin(memory.time) - position
+
+    def bounded(position, memory, dt):
+        memory.time, memory.slot = jnp.minimum(memory.time + dt, 10), (memory.slot + 1) % 100
+        memory.total += position * dt
+        return 0.1 * (memory.time + memory.slot + memory.total) - position
+
+    options = {"task": Park(), "to": "onnx", "out": "out"}
+    with pytest.raises(poise.InputError, match=r"'time' counts for ever.* 233\.0 hours"):
+        poise.api.export(Cart(), endless, **options)
+    assert poise.api.export(Cart(), bounded, **options).error < 1e-4
 
 
 def test_int8_is_smaller_and_judged_in_closed_loop():

@@ -184,7 +184,8 @@ int main() {
   send("disarm\\nalarm\\narmed\\n"); wait(3000);
   send("arm\\r\\n"); wait(10000);
   gap = NAN; wait(1000); gap = 0.0105f; wait(3000);
-  send("arm\\n"); wait(3000); send("x\\n"); wait(3000);
+  send("arm\\n"); wait(3000); send("\\n"); wait(3000);
+  send("ARM\\n"); wait(1000); send("arm\\n"); wait(3000);
   send("arm\\n"); wait(1000); work = 1500; wait(3000);
 }
 """
@@ -206,9 +207,11 @@ def on_mock(libraries, change=("", "")):
 
 @needs("cc", "c++")
 def test_the_sketch_moves_only_when_armed_keeps_its_rate_and_latches_faults(libraries):
+    hint = "[send: arm, then a newline]"
     assert on_mock(libraries) == (
-        "0[disarmed][self-test passed][armed]++++++++++0[fault: a value is not finite]"
-        "[armed]+++0[disarmed][armed]+0[fault: too slow for the period]"
+        f"0[disarmed][ready; {hint[1:]}{hint * 3}"
+        "[armed]++++++++++0[fault: an impossible reading or command]"
+        f"[armed]+++0[disarmed][armed]+0[disarmed]{hint}[armed]+0[fault: too slow for the period]"
     )
 
 

@@ -66,6 +66,10 @@ def _bundle(problem: Problem, folder: Path) -> Callable[[], Any]:
         bundle = load(folder)
     except BundleError as error:
         raise InputError(str(error)) from None
+    if not bundle.manifest["commands"].keys() & problem.rig.actuators.keys():
+        raise InputError(
+            f"{folder} does not fit this rig: it was made for {bundle.manifest['rig']}."
+        )
     require_fit(
         folder, {**bundle.manifest, "period": bundle.manifest["rig_period"]}, problem.interface
     )
@@ -153,5 +157,6 @@ def traced(entrant: Entrant, needed_for: str) -> Controller:
     """The controller, for work that only a traced one can do."""
     if isinstance(entrant, Controller):
         return entrant
-    reason = entrant.error if isinstance(entrant, Broken) else entrant.reason
-    raise InputError(f"{needed_for} must be a controller that JAX can trace, and is not: {reason}")
+    if isinstance(entrant, Broken):
+        raise InputError(entrant.error)
+    raise InputError(f"{needed_for} must run in the compiled loop, and cannot: {entrant.reason}")

@@ -15,6 +15,8 @@ from poise.control.problem import Problem
 from poise.core.controller import Controller
 from poise.core.errors import PoiseError, Problems, unknown
 from poise.core.files import require_new_folder, write_folder
+from poise.core.random import episode_seeds
+from poise.core.scoring import LANES, run_episodes
 from poise.core.settings import Settings, gather
 from poise.core.units import quantity
 from poise.evaluation.comparison import MAX_EPISODES, Comparison, compare
@@ -23,6 +25,7 @@ from poise.evaluation.margins import margin
 from poise.evaluation.scenarios import Suite, scenario
 from poise.export.c_library import CLibrary, compiler
 from poise.export.c_source import CSource, Footprint
+from poise.export.counters import require_no_endless_counter
 from poise.export.lowering import lower
 from poise.export.manifest import as_lists, manifest_for, manifest_text
 from poise.export.onnx_model import onnx_model
@@ -46,13 +49,18 @@ class Export:
     """What was run against the simulator: "onnx" or "c"."""
     error: float
     """Its largest difference from the simulator's commands, as a share of the actuator's range."""
+    success_rate: float
+    """Of the original, in simulation with the parameters varied."""
     delay_margin: float | None
     footprint: Footprint | None
     comparison: Comparison | None
     """An int8 network beside the original, in closed loop."""
 
     def as_json(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("files", "checked", "error", "delay_margin")}
+        own = {
+            name: getattr(self, name)
+            for name in ("files", "checked", "error", "success_rate", "delay_margin")
+        }
         own |= self.footprint._asdict() if self.footprint else {}
         return {
             "out": str(self.out),
@@ -80,9 +88,13 @@ class Export:
                 lines.append(
                     "There is no C compiler here, so the C itself was not run. Run its self_test."
                 )
+        rate = f"{self.success_rate:.1%} of {LANES} simulated episodes, with the parameters varied"
         if self.delay_margin is None:
-            return [*lines, "In simulation this controller succeeds in under 95% of episodes."]
-        return [*lines, f"In simulation it bears a delay of {quantity(self.delay_margin, 's')}."]
+            return [*lines, f"Take care: it succeeds in only {rate}."]
+        return [
+            *lines,
+            f"It succeeds in {rate}, and bears a delay of {quantity(self.delay_margin, 's')}.",
+        ]
 
 
 def export(
@@ -131,6 +143,10 @@ def export(
     progress("Running it in the simulator")
     label = Path(controller).name if isinstance(controller, str | Path) else type(made).__name__
     recording, delay = Recording(problem, made), margin(problem, label, made, "delay", 0).high
+    require_no_endless_counter(problem, made, recording)
+    rate = run_episodes(problem.simulator, made, episode_seeds(0, "evaluation", LANES))[
+        0
+    ].success_rate
     about = {"rig": source.name, "controller": label, "delay_margin": delay, "int8": int8}
     manifest, content = manifest_for(problem, graph, recording, about), model.SerializeToString()
 
@@ -161,6 +177,7 @@ def export(
         list(files),
         "c" if built else "onnx",
         error,
+        rate,
         delay,
         code.footprint if code else None,
         comparison,

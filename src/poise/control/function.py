@@ -35,6 +35,17 @@ def _assigned_in(file: str, code: CodeType) -> set[str] | None:
 class Memory:
     """A function's own variables. One that it has not set yet reads as 0."""
 
+    def initially(self, **values: Any) -> None:
+        """Give variables the values that they have in the first step, such as an array."""
+        own = vars(self)
+        for name, value in values.items():
+            begun = own.get(f"{name}_begun", False)
+            if isinstance(begun, bool):
+                own[name] = own[name] if begun else value
+            else:
+                own[name] = jnp.where(begun, own[name], value)
+            own[f"{name}_begun"] = True
+
     def __getattr__(self, name: str) -> float:
         if name.startswith("__"):
             raise AttributeError(name)

@@ -130,7 +130,11 @@ def adopted(problem: Problem, load: Callable[[], Any]) -> Entrant:
         if isinstance(thing, Controller):
             return _fitted(problem, thing)
         if isinstance(thing, Exported):
-            return Hosted(lambda: thing, "it has been exported already.", thing.period)
+            return Hosted(
+                lambda: thing,
+                "it is a bundle. Name the run or baseline that it came from.",
+                thing.period,
+            )
         function = getattr(thing, "step", thing)
         if not callable(function):
             raise InputError(

@@ -158,6 +158,15 @@ class CSource:
             self._assigned(self._fields[n].name, n, x) for n, x in values.items() if np.any(x)
         )
 
+    def _possible(self) -> str:
+        lines = []
+        for name, node in self._graph.signals.items():
+            if ends := self._manifest["signals"][name]["possible"]:
+                field = ("" if node.shape else "&") + self._fields[node].name
+                low, high = (literal(end, FLOAT) for end in ends)
+                lines.append(f"\n        && all_within({field}, {node.size}, {low}, {high})")
+        return "".join(lines)
+
     def _test_tables(self) -> dict[str, tuple[Any, str]]:
         test, commands = self._manifest["self_test"], self._manifest["commands"]
         steps, tables = len(test["reset"]), {"test_reset_rows": (test["reset"], BOOL)}
@@ -193,6 +202,7 @@ class CSource:
                 "helpers": "\n".join(self._listing.helpers),
                 "body": self._listing.body,
                 "initial": initial,
+                "possible": self._possible(),
                 "safe": "\n".join(safe),
                 "test_tables": "\n".join(
                     table(name, *content) for name, content in self._tests.items()
@@ -226,8 +236,8 @@ class CSource:
             )
         sketch = self._common | {
             "microseconds": microseconds,
-            "safe_at_start": literal(
-                all(one["safe"] != "hold" for one in manifest["commands"].values()), BOOL
+            "holds": literal(
+                any(one["safe"] == "hold" for one in manifest["commands"].values()), BOOL
             ),
             "signal_lines": "\n".join(
                 f"  // signals->{self._field(node)} = ...;  {_about(manifest['signals'][name])}"

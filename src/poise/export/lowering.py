@@ -159,6 +159,15 @@ class _Lowering:
         ]
 
 
+def named_memory(memory: Any) -> dict[str, np.ndarray]:
+    """The memory's arrays in order, each under a name that follows from its place."""
+    named: dict[str, np.ndarray] = {}
+    for path, leaf in jax.tree.leaves_with_path(jax.tree.map(jnp.asarray, memory)):
+        name = "_".join(re.findall(r"\w+", jax.tree_util.keystr(path))) or "value"
+        named[name if name not in named else f"{name}_{len(named)}"] = np.asarray(leaf)
+    return named
+
+
 def lower_step(
     step: Callable[[Any, Any, Any], tuple[Any, Any]],
     memory: Any,
@@ -166,12 +175,8 @@ def lower_step(
     commands: dict[str, tuple[int, ...]],
 ) -> Graph:
     """The graph of `step(memory, signals, applied)`, from the first memory and the shapes."""
-    structure: Any
-    paths, structure = jax.tree.flatten_with_path(jax.tree.map(jnp.asarray, memory))
-    initial: dict[str, np.ndarray] = {}
-    for path, leaf in paths:
-        name = "_".join(re.findall(r"\w+", jax.tree_util.keystr(path))) or "value"
-        initial[name if name not in initial else f"{name}_{len(initial)}"] = np.asarray(leaf)
+    structure: Any = jax.tree.structure(memory)
+    initial = named_memory(memory)
 
     def flat_step(leaves: list[Any], readings: list[Any], applied: list[Any]) -> list[Any]:
         named = dict(zip(signals, readings, strict=True)), dict(zip(commands, applied, strict=True))
@@ -219,9 +224,14 @@ def limited_step(
 
     def step(memory: Any, signals: Any, applied: Any) -> tuple[Any, Any]:
         memory, wanted = controller.step(memory, signals, applied)
-        return memory, {
-            n: jnp.clip(jnp.asarray(wanted[n], jnp.float32), *rig.limits(n)) for n in rig.actuators
-        }
+        commands = {}
+        for name in rig.actuators:
+            value = jnp.asarray(wanted[name], jnp.float32)
+            # An infinite command is a fault, which clipping would pass off as full power.
+            commands[name] = jnp.where(
+                jnp.isfinite(value), jnp.clip(value, *rig.limits(name)), jnp.nan
+            )
+        return memory, commands
 
     return step
 

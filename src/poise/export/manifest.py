@@ -10,7 +10,7 @@ import numpy as np
 
 from poise.control.problem import Problem
 from poise.export.graph import Graph
-from poise.export.vectors import TOLERANCE, Recording
+from poise.export.vectors import TOLERANCE, Recording, possible
 from poise.runtime.bundle import FORMAT, VERSION, manifest_digest
 
 
@@ -27,6 +27,7 @@ def manifest_for(
         | {
             "image": name in rig.sensors and rig.sensors[name].image,
             "seen": list(recording.seen[name]),
+            "possible": possible(rig, name),
         }
         for name, one in interface["signals"].items()
     }

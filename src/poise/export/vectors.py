@@ -11,6 +11,7 @@ from poise.control.problem import Problem
 from poise.core.compiling import compiled
 from poise.core.controller import Controller
 from poise.core.random import Seed, episode_seeds, host_generator
+from poise.core.rig import Rig
 from poise.core.rollout import episode
 from poise.core.simulator import Simulator
 from poise.export.lowering import limited_step
@@ -26,6 +27,15 @@ def _signals(simulator: Simulator, controller: Controller, seeds: Seed) -> tuple
         seeds, jnp.arange(len(seeds[0]))
     )
     return trace.signals, trace.live
+
+
+def possible(rig: Rig, signal: str) -> tuple[float, float] | None:
+    """The readings that a sensor with a declared range can give, with a tenth to spare."""
+    given = rig.effects(signal) if signal in rig.sensors else None
+    if given is None or given.low is None or given.high is None:
+        return None
+    spare = (given.high - given.low) / 10
+    return float(np.float32(given.low - spare)), float(np.float32(given.high + spare))
 
 
 class Recording:
@@ -74,7 +84,8 @@ class Recording:
                 pushed = values[:length] + np.multiply.outer(
                     growth, 4 * (high - low) * directions[name]
                 )
-                stretch[name] = np.float32(pushed.clip(0, 1) if sensor and sensor.image else pushed)
+                bounds = (0, 1) if sensor and sensor.image else possible(self._problem.rig, name)
+                stretch[name] = np.float32(pushed.clip(*bounds) if bounds else pushed)
             stretches.append(stretch | {"": np.arange(length) == 0})
             total += length
         signals = {name: np.concatenate([one[name] for one in stretches]) for name in stretches[0]}

@@ -28,8 +28,8 @@ def manifest_digest(manifest: Mapping[str, Any]) -> str:
 class Exported(abc.ABC):
     """A controller that a manifest describes.
 
-    `applied` holds the commands last carried out. It follows the controller's own; assign to it
-    before the next step if the rig did anything else.
+    `applied` is a dict of the commands last carried out. It follows the controller's own; assign
+    to it before the next step if the rig did anything else.
     """
 
     def __init__(self, manifest: Mapping[str, Any]) -> None:
@@ -39,6 +39,16 @@ class Exported(abc.ABC):
     def reset(self) -> None:
         """Clear the memory, as at the start of an episode."""
         self.applied = {name: one["resting"] for name, one in self.manifest["commands"].items()}
+
+    @property
+    def safe(self) -> dict[str, Any]:
+        """The commands to carry out after a `Fault`."""
+        return {
+            name: self.applied[name]
+            if one["safe"] == "hold"
+            else np.full(one["shape"], one["safe"])[()]
+            for name, one in self.manifest["commands"].items()
+        }
 
     @abc.abstractmethod
     def step(self, **signals: Any) -> dict[str, Any]:
@@ -92,11 +102,17 @@ class Bundle(Exported):
     def reset(self) -> None:
         super().reset()
         self._memory = self._blank
+        self._fault: Fault | None = None
 
     def inputs(self, signals: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """All that the model takes for the next step."""
         if signals.keys() != self._signals.keys():
             raise TypeError(f"step takes {', '.join(self._signals)}, not {', '.join(signals)}.")
+        if (
+            not isinstance(self.applied, Mapping)
+            or self.applied.keys() != self.manifest["commands"].keys()
+        ):
+            raise TypeError(f"applied must be a dict of {', '.join(self.manifest['commands'])}.")
         inputs = dict(self._memory)
         for name, shape in self._signals.items():
             inputs[name] = value = np.asarray(signals[name], np.float32)
@@ -110,12 +126,24 @@ class Bundle(Exported):
                 and np.asarray(signals[name]).dtype == np.uint8
             ):
                 inputs[name] = value / np.float32(255)
+            ends = self.manifest["signals"][name]["possible"]
+            if ends and not ends[0] <= inputs[name].min() <= inputs[name].max() <= ends[1]:
+                raise Fault(f"the signal {name} is beyond what its sensor can read. Is it in SI?")
         for name, value in self.applied.items():
             inputs[f"applied.{name}"] = np.asarray(value, np.float32)
         return inputs
 
     def step(self, **signals: Any) -> dict[str, Any]:
-        """Commands by name. A `Fault` leaves the memory as it was."""
+        """Commands by name. After a `Fault`, every step raises it again until `reset`."""
+        if self._fault is not None:
+            raise Fault(f"it has not been reset since {self._fault}")
+        try:
+            return self._step(signals)
+        except Fault as fault:
+            self._fault = fault
+            raise
+
+    def _step(self, signals: Mapping[str, Any]) -> dict[str, Any]:
         results = self.session.run(self._outputs, self.inputs(signals))
         commands = {}
         for name, value in zip(self.manifest["commands"], results, strict=False):
@@ -128,6 +156,8 @@ class Bundle(Exported):
 
 
 def _read(folder: Path) -> tuple[dict[str, Any], bytes]:
+    if folder.is_file():
+        raise BundleError(f"{folder} is a file. A bundle is the whole folder.")
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
