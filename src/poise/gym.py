@@ -118,7 +118,7 @@ class _Episodes:
         results, width = self._stepper.step(commands), self._stepper.width
         self._steps += 1
         reward, failed, finished = results[:, width : width + 3].T
-        truncated = self._steps >= self._stepper.simulator.decisions
+        truncated = self._steps >= self._stepper.decisions
         return self._observed(results), reward.astype(float), failed + finished > 0, truncated
 
     @cached_property

@@ -36,6 +36,7 @@ class Stepper:
 
     def __init__(self, simulator: Simulator) -> None:
         self.simulator, self._pool = simulator, simulator.pool
+        self.decisions = simulator.decisions
         self.commands: Layout = layout_of(
             {n: simulator.rest.command[n] for n in simulator.rig.actuators}
         )
@@ -113,5 +114,5 @@ class Stepper:
     def judge(self, results: list[np.ndarray], seed: Seed) -> tuple[Scores, Trace]:
         """The scores and the trace of an episode in the first lane, from its rows of results."""
         records = np.array(results)[:, self.width + 3 :]
-        padded = np.pad(records, ((0, self.simulator.decisions - len(records)), (0, 0)), "edge")
+        padded = np.pad(records, ((0, self.decisions - len(records)), (0, 0)), "edge")
         return jax.device_get(self._judge(self._pool, padded, len(records), seed))

@@ -48,7 +48,7 @@ class SimulatedDevice:
         self._signals = results = stepper.step(row[None])[0]
         self.results.append(results)
         _, failed, finished = results[stepper.width : stepper.width + 3]
-        self.over = bool(failed or finished) or len(self.results) == stepper.simulator.decisions
+        self.over = bool(failed or finished) or len(self.results) == stepper.decisions
 
     def safe(self) -> None:
         """An episode that is stopped early ends as a failure."""
