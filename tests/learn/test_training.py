@@ -85,6 +85,7 @@ import os, pathlib, signal, sys
 import poise.learn.training
 from poise.cli.main import main
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 poise.learn.training.SAVE_EVERY = 0
 count, number, replace = [int(sys.argv.pop(1))], int(sys.argv.pop(1)), pathlib.Path.replace
 

@@ -81,12 +81,13 @@ def picture(
     scene: Sequence[Outline], view: np.ndarray, size: tuple[int, int], caption: str = ""
 ) -> Image.Image:
     fine = np.array(size) * _FINER
-    scale = 0.82 * np.min(fine / np.maximum(view[1] - view[0], 1e-9))
+    heading = np.array([0, min(17 * len(caption.splitlines()), size[1] // 2) * _FINER])
+    scale = 0.82 * np.min((fine - heading) / np.maximum(view[1] - view[0], 1e-9))
     image = Image.new("RGB", (int(fine[0]), int(fine[1])), "white")
     pen = ImageDraw.Draw(image)
     for polygons, radius, colour in scene:
         for polygon in polygons:
-            placed = fine / 2 + (polygon - view.mean(axis=0)) * scale * (1, -1)
+            placed = (fine + heading) / 2 + (polygon - view.mean(axis=0)) * scale * (1, -1)
             points = [(x, y) for x, y in np.clip(placed, -4 * fine, 5 * fine)]
             if len(points) > 2:
                 pen.polygon(points, colour)
