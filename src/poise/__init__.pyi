@@ -21,6 +21,7 @@ from .core.parameters import parameter as parameter
 from .core.random import Random as Random
 from .core.rig import Rig as Rig
 from .core.scene import Box as Box
+from .core.scene import Disc as Disc
 from .core.scene import Rod as Rod
 from .core.scene import Shape as Shape
 from .core.scene import Sphere as Sphere
@@ -39,7 +40,15 @@ from .evaluation.scenarios import Suite as Suite
 from .learn.clone import Clone as Clone
 from .learn.features import Features as Features
 from .learn.features import filtered_features as filtered_features
+from .learn.features import pixel_features as pixel_features
 from .learn.features import raw_features as raw_features
 from .learn.features import true_features as true_features
 from .learn.policy import PolicyPlan as PolicyPlan
 from .learn.ppo import Ppo as Ppo
+from .sim.camera import Camera as Camera
+from .sim.camera import Floor as Floor
+from .sim.camera import Light as Light
+from .sim.camera import hsv as hsv
+from .sim.contact import Ball as Ball
+from .sim.contact import dot as dot
+from .control.search import search as search

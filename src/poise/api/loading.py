@@ -87,8 +87,8 @@ def describe(rig: RigLike, task: TaskLike = None) -> Source:
     else:
         if str(rig).lower() in builtin_names():
             name = str(rig).lower()
-            module = importlib.import_module(f"poise.rigs.{name}")
-            folder = Path(module.__path__[0])
+            module = importlib.import_module(f"poise.rigs.{name}.task")
+            folder = Path(str(module.__file__)).parent
         elif Path(rig).suffix.lower() == ".py":
             file = Path(rig)
             name, module = file.stem, run_file(file)

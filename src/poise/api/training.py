@@ -3,7 +3,7 @@
 import contextlib
 import shlex
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -149,6 +149,7 @@ def _carry_out(
     # With the comparison's delay lines, validation compiles what the comparison needs too.
     every = [scenario(problem, Suite(vary=True), {}), *plan.scenarios]
     judge = plants(problem, every, deepest(problem) if plan.margins else 1)[0]
+    judge = replace(judge, detects=False)
     training = Training(problem, folder, judge, seed=seed, about=about, progress=progress)
     began, before = time.monotonic(), clock.seconds
     policies, kept = training.run(plan.stages, baselines, start, plan.steps)
@@ -204,6 +205,8 @@ def _plan(source: Source, given: dict[str, Any], problems: Problems) -> _Plan:
 
 def _describe_rest(problem: Problem, progress: Progress) -> None:
     """Say where the rig rests, and stop if nothing could hold it there."""
+    if not problem.task.goals:
+        return
     try:
         progress(f"At rest on the goal: {rest_in_words(problem.rig, problem.equilibrium)}")
         require_holdable(problem.models)

@@ -19,6 +19,8 @@ def resting_drive(rig: Rig, actuator: str, command: Any, value: Any, depth: int)
     drive = {effect: value for effect in with_memory if getattr(given, effect) is not None}
     if rig.actuators[actuator].mode != "absolute":
         drive["position"] = value
+    if given.acceleration_limit is not None:
+        drive |= {"rate_limit": value, "speed": jnp.zeros_like(value)}
     if given.delay is not None:
         drive["delay"] = jnp.broadcast_to(command, (depth, *jnp.shape(command)))
     return drive
@@ -28,7 +30,7 @@ def actuate(rig: Rig, actuator: str, old: Drive, value: Any, decided: Any) -> tu
     """One tick of an actuator. `decided` says whether the command `value` is new at this tick."""
     declared, given = rig.actuators[actuator], rig.effects(actuator)
     new: Drive = {}
-    if given.resolution is not None:
+    if given.resolution is not None and declared.mode == "absolute":
         value = jnp.clip(effects.quantise(value, given.resolution), *rig.limits(actuator))
     if declared.mode == "increment":
         value = jnp.where(decided, value, 0.0)
@@ -38,7 +40,13 @@ def actuate(rig: Rig, actuator: str, old: Drive, value: Any, decided: Any) -> tu
     if declared.mode != "absolute":
         moved = old["position"] + value * (rig.period if declared.mode == "rate" else 1.0)
         new["position"] = value = jnp.clip(moved, *declared.travel)
-    if given.rate_limit is not None:
+        if given.resolution is not None:
+            value = effects.quantise(value, given.resolution)
+    if given.acceleration_limit is not None:
+        limits = jnp.inf if given.rate_limit is None else given.rate_limit, given.acceleration_limit
+        new["speed"] = effects.ramp(value - old["rate_limit"], old["speed"], *limits, rig.period)
+        new["rate_limit"] = value = old["rate_limit"] + new["speed"] * rig.period
+    elif given.rate_limit is not None:
         reach = given.rate_limit * rig.period
         new["rate_limit"] = value = effects.rate_limit(old["rate_limit"], value, reach)
     if given.dead_band is not None:

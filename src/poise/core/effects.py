@@ -31,6 +31,14 @@ def rate_limit(output: Any, value: Any, step: Any) -> Any:
     return output + jnp.clip(value - output, -step, step)
 
 
+def ramp(distance: Any, speed: Any, top_speed: Any, acceleration: Any, period: float) -> Any:
+    """The next speed of a part that covers `distance` as fast as it can, and stops there."""
+    change, far = acceleration * period, jnp.abs(distance)
+    stoppable = jnp.sqrt(change**2 / 4 + 2 * acceleration * far) - change / 2
+    wanted = jnp.sign(distance) * jnp.minimum(jnp.minimum(stoppable, far / period), top_speed)
+    return rate_limit(speed, wanted, change)
+
+
 def lag(output: Any, value: Any, time_constant: Any, period: float) -> tuple[Any, Any]:
     """A first-order lag over one period, exactly: where it ends, and its mean on the way."""
     ratio = period / jnp.maximum(time_constant, 1e-6 * period)

@@ -59,6 +59,17 @@ class Random:
     def normal(self, shape: tuple[int, ...] = ()) -> jax.Array:
         return math.sqrt(2) * jax.lax.erf_inv(self.uniform(-1.0, 1.0, shape))
 
+    def grain(self, shape: tuple[int, ...]) -> jax.Array:
+        """Nearly normal, and several times cheaper: the sum of a hash's four bytes. For images."""
+        bits = self.bits(shape)
+        pairs = (bits & 0x00FF00FF) + ((bits >> 8) & 0x00FF00FF)
+        total = ((pairs & 0xFFFF) + (pairs >> 16)).astype(jnp.int32).astype(jnp.float32)
+        return (total - 510) * math.sqrt(3 / (256**2 - 1))
+
+    def lasting(self) -> "Random":
+        """Numbers that are the same at every tick of this episode, such as the times of kicks."""
+        return Random(self._seed, f"{self._purpose}, lasting")
+
     def chance(self, probability: Any) -> jax.Array:
         return self.uniform() < probability
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import jax.numpy as jnp
 
@@ -34,6 +34,11 @@ class Rig(Described):
     max_delay: Any = Parameter(None, "s", low=0.0, static=True)
     """The longest `delay` that a margin is sought up to. By default 20 decisions more."""
 
+    twin: Any = Parameter(None, kind=str, static=True)
+    """An independent model to judge controllers on, as `module:Class` or `FILE.py:Class`."""
+
+    view: ClassVar[Literal["front", "above"]] = "front"
+    """From where its scene is drawn."""
     State: ClassVar[Any]
     derivative: ClassVar[Callable[..., Any]]
     sensors: ClassVar[dict[str, Sensor]] = {}
@@ -79,6 +84,11 @@ class Rig(Described):
     def longest_delay(self) -> float:
         declared = self.max_delay
         return float(self.delay + 20 * self.decision_period if declared is None else declared)
+
+    @property
+    def detectors(self) -> dict[str, Any]:
+        """The detector of each sensor that has one, set up for this rig's parameters."""
+        return {name: one.detector(self) for name, one in self.sensors.items() if one.detector}
 
     def effects(self, signal: str) -> SimpleNamespace:
         """The settings of a sensor or actuator. An effect that it lacks is None."""

@@ -7,37 +7,69 @@ from typing import Any
 from poise.core.errors import InputError, unknown
 
 Point = Sequence[Any]
+Colour = str | Sequence[Any]
+"""A name, or red, green and blue from 0 to 1."""
+
+
+def rgb(colour: Colour) -> Sequence[Any]:
+    if not isinstance(colour, str):
+        if not hasattr(colour, "__len__") or len(colour) != 3:
+            raise InputError("a colour is a name, or red, green and blue from 0 to 1.")
+        return colour
+    from PIL import ImageColor
+
+    try:
+        return [part / 255 for part in ImageColor.getrgb(colour)[:3]]
+    except ValueError:
+        raise InputError(unknown("A scene", "colour", colour, ImageColor.colormap)) from None
+
+
+def in_space(point: Point) -> list[Any]:
+    """The point's three coordinates."""
+    if len(point) not in (2, 3):
+        raise InputError(f"a point is (x, height) or (x, y, height), not {len(point)} numbers.")
+    return list(point) if len(point) == 3 else [point[0], 0.0, point[1]]
 
 
 class _Coloured:
-    colour: str
+    colour: Colour
 
     def __post_init__(self) -> None:
-        from PIL import ImageColor
-
-        try:
-            ImageColor.getrgb(self.colour)
-        except ValueError:
-            raise InputError(
-                unknown("A scene", "colour", self.colour, ImageColor.colormap)
-            ) from None
+        rgb(self.colour)
 
 
 @dataclass(frozen=True)
 class Sphere(_Coloured):
     centre: Point
     radius: Any
-    colour: str = "tomato"
+    colour: Colour = "tomato"
+
+
+@dataclass(frozen=True)
+class Disc(_Coloured):
+    centre: Point
+    radius: Any
+    normal: Point = (0.0, 0.0, 1.0)
+    colour: Colour = "gainsboro"
 
 
 @dataclass(frozen=True)
 class Box(_Coloured):
-    """`tilt` turns it anticlockwise as seen from the front, in radians."""
+    """`tilt` turns it anticlockwise as seen from the front, in radians. For any other turn give
+    `axes`: a matrix whose rows are the directions of its edges."""
 
     centre: Point
     size: Point
     tilt: Any = 0.0
-    colour: str = "steelblue"
+    colour: Colour = "steelblue"
+    axes: Any = None
+
+    def edges(self, numbers: Any) -> Any:
+        """The directions of its edges as rows, worked out with the module `numbers`."""
+        if self.axes is not None:
+            return numbers.asarray(self.axes)
+        cos, sin = numbers.cos(self.tilt), numbers.sin(self.tilt)
+        return numbers.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
 
 
 @dataclass(frozen=True)
@@ -45,7 +77,7 @@ class Rod(_Coloured):
     start: Point
     end: Point
     radius: Any
-    colour: str = "dimgray"
+    colour: Colour = "dimgray"
 
 
-Shape = Sphere | Box | Rod
+Shape = Sphere | Disc | Box | Rod

@@ -80,8 +80,8 @@ def _batch(simulator: Simulator, controller: Controller, seeds: Seed) -> tuple[S
         return score(simulator, trace, seed, row), trace
 
     scores, traces = jax.vmap(one)(seeds, jnp.arange(len(seeds[0])))
-    images = [name for name, sensor in simulator.rig.sensors.items() if sensor.image]
-    signals = {name: value for name, value in traces.signals.items() if name not in images}
+    optical = [name for name, sensor in simulator.rig.sensors.items() if sensor.optical]
+    signals = {name: value for name, value in traces.signals.items() if name not in optical}
     return scores, jax.tree.map(lambda value: value[0], traces._replace(signals=signals))
 
 

@@ -56,9 +56,9 @@ class Signal:
 
 
 _UNITS = dict.fromkeys(("delay", "jitter", "period", "lag"), "s")
-_UNITS |= {"dropout": "", "rate_limit": "{}/s"}
+_UNITS |= {"dropout": "", "rate_limit": "{}/s", "acceleration_limit": "{}/s^2"}
 _BOUNDS = dict.fromkeys(("low", "high"), (-math.inf, math.inf)) | {"dropout": (0.0, 1.0)}
-_BOUNDS |= dict.fromkeys(("limit", "period", "rate_limit"), (ABOVE_ZERO, math.inf))
+_BOUNDS |= dict.fromkeys(("limit", "period", "rate_limit", "acceleration_limit"), (ABOVE_ZERO, math.inf))
 
 
 class Sensor(Signal):
@@ -74,6 +74,9 @@ class Sensor(Signal):
         period: Seconds between readings, a multiple of the rig's period.
         wraps: The reading is an angle from -pi to pi. An `angle` variable's sensor always is.
         image: The reading is a picture of shape (height, width, channels), from 0 to 1.
+        detector: A function of the rig that gives the `poise.runtime.Detector` that finds this
+            reading in a camera's frames. The decorated method stands in for it in training.
+        spoil: A function of the rig, the reading and a `Random`, for faults of your own.
     """
 
     def __init__(
@@ -90,12 +93,19 @@ class Sensor(Signal):
         period: Setting = None,
         wraps: bool = False,
         image: bool = False,
+        detector: Callable[..., Any] | None = None,
+        spoil: Callable[..., Any] | None = None,
     ) -> None:
         amplitude = {"noise": noise, "resolution": resolution, "low": low, "high": high}
         timing = {"delay": delay, "jitter": jitter, "dropout": dropout, "period": period}
         super().__init__(unit, amplitude | timing)
-        self.wraps, self.image = wraps, image
+        self.wraps, self.image, self.detector, self.spoil = wraps, image, detector, spoil
         self.reads: Callable[..., Any] | None = None
+
+    @property
+    def optical(self) -> bool:
+        """Whether it is a camera or a detector. Only those that a controller reads are run."""
+        return self.image or self.detector is not None
 
     def __call__(self, reads: Callable[..., Any]) -> Self:
         self.reads = reads
@@ -108,11 +118,12 @@ class Actuator(Signal):
     Args:
         low, high: The command is clipped here. `limit` gives -limit to limit.
         safe: The command after a fault, or "hold" to keep the last one. By default 0.
-        resolution: The step between commands.
+        resolution: The step between commands, or between positions if the `mode` moves one.
         delay: Seconds until a command takes effect; need not be whole ticks.
         mode: A "rate" (per second) or an "increment" (per decision) moves a position, kept
             within `travel`, and the equations get that position.
         rate_limit: The fastest change, per second.
+        acceleration_limit: The output speeds up and brakes at this rate, as a stepper's ramp.
         dead_band: Values this close to zero do nothing.
         stiction: The output sticks until the value is this far from it.
         backlash: The total free play.
@@ -132,6 +143,7 @@ class Actuator(Signal):
         mode: Literal["absolute", "rate", "increment"] = "absolute",
         travel: tuple[float, float] = (-math.inf, math.inf),
         rate_limit: Setting = None,
+        acceleration_limit: Setting = None,
         dead_band: Setting = None,
         stiction: Setting = None,
         backlash: Setting = None,
@@ -147,6 +159,6 @@ class Actuator(Signal):
         limits = {"low": low, "high": high} if limit is None else {"limit": limit}
         effects = {"resolution": resolution, "delay": delay, "rate_limit": rate_limit}
         effects |= {"dead_band": dead_band, "stiction": stiction, "backlash": backlash, "lag": lag}
-        super().__init__(unit, limits | effects)
+        super().__init__(unit, limits | effects | {"acceleration_limit": acceleration_limit})
         self.mode, self.travel, self.shape = mode, travel, shape
         self.safe = 0.0 if safe == "hold" and mode != "absolute" else safe

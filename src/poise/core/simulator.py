@@ -1,6 +1,7 @@
 """One episode of a rig doing a task, as pure functions: begin, sense, advance."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -18,7 +19,7 @@ from poise.core.layout import joined
 from poise.core.parameters import Range
 from poise.core.random import Random, Seed
 from poise.core.rig import Rig
-from poise.core.sensing import lateness, measure
+from poise.core.sensing import detected, holds, lateness, measure
 from poise.core.state import State
 from poise.core.tables import Tables
 from poise.core.task import Task
@@ -49,6 +50,7 @@ class World(NamedTuple):
     past: State
     drives: dict[str, Drive]
     readings: Signals
+    """The last of each sensor that may give it again."""
     applied: Signals
 
 
@@ -102,6 +104,8 @@ class Simulator(eqx.Module):
     """Ticks a decision."""
     depth: int = eqx.field(static=True)
     """Ticks that the delay lines hold."""
+    detects: bool = eqx.field(static=True, default=False)
+    """Run the real detectors on the rig's own cameras, and not their stand-ins."""
 
     @property
     def period(self) -> float:
@@ -153,7 +157,8 @@ class Simulator(eqx.Module):
             for name, command in applied.items()
         }
         past = jax.tree.map(lambda now: jnp.broadcast_to(now, (self.depth, *now.shape)), state)
-        blank = jax.eval_shape(lambda: {name: rig.read(name, state) for name in rig.sensors})
+        holding = [name for name in rig.sensors if holds(rig, name)]
+        blank = jax.eval_shape(lambda: {name: rig.read(name, state) for name in holding})
         readings = jax.tree.map(jnp.zeros_like, blank)
         return World(seed, drawn, row, jnp.int32(0), state, past, drives, readings, applied)
 
@@ -163,17 +168,33 @@ class Simulator(eqx.Module):
         given = task.reference(rig, world.state, time, random)
         return {name: jnp.asarray(value, jnp.float32) for name, value in given.items()}
 
-    def sense(self, world: World) -> tuple[World, Signals]:
-        """Take the readings for a decision. The signals are those and the references."""
-        rig, _ = self.parts(world.drawn, world.row)
-        readings = {
-            name: measure(rig, name, world.past, held, world.seed, world.tick, self.stride)
-            for name, held in world.readings.items()
-        }
-        return world._replace(readings=readings), readings | self.reference(world)
+    def sense(self, world: World, samples: Signals | None = None) -> tuple[World, Signals]:
+        """Take the readings for a decision. The signals are those and the references.
 
-    def advance(self, world: World, wanted: Signals) -> tuple[World, Outcome]:
-        """Carry out commands until the next decision."""
+        `samples` come from a twin, and only get the sensors' faults added.
+        """
+        rig, _ = self.parts(world.drawn, world.row)
+        detectors, readings = rig.detectors, Signals()
+        for name in sorted(rig.sensors, key=detectors.__contains__):  # cameras first
+            held, source = world.readings.get(name), None
+            if samples is not None:
+                source = functools.partial(jnp.asarray, samples[name])
+            elif self.detects and name in detectors and detectors[name].camera in readings:
+                frame = readings[detectors[name].camera]
+                source = functools.partial(detected, detectors[name], frame, jnp.shape(held))
+            readings[name] = measure(
+                rig, name, world.past, held, world.seed, world.tick, self.stride, source
+            )
+        world = world._replace(readings={name: readings[name] for name in world.readings})
+        return world, readings | self.reference(world)
+
+    def advance(
+        self, world: World, wanted: Signals, reached: Signals | None = None
+    ) -> tuple[World, Outcome]:
+        """Carry out commands until the next decision.
+
+        `reached` holds state variables as a twin found them then, which are judged instead.
+        """
         rig, task = self.parts(world.drawn, world.row)
         command = {
             name: jnp.clip(jnp.asarray(wanted[name], jnp.float32), *rig.limits(name))
@@ -193,6 +214,10 @@ class Simulator(eqx.Module):
 
         no = jnp.zeros((), bool)
         after, failed, finished = jax.lax.fori_loop(0, self.stride, tick, (world, no, no))
+        if reached is not None:
+            after = after._replace(state=after.state.replace(**reached))
+            failed = jnp.asarray(task.failed(rig, after.state))
+            finished = task.finished(rig, after.state) & ~failed
         reference = self.reference(world)
         errors = task.errors(rig, after.state, reference)
         time = after.tick * rig.period

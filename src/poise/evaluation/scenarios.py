@@ -23,6 +23,8 @@ MAX_SCENARIOS = 1_000
 class Suite:
     """One scenario for each combination of the values in `sweep`, all with `settings`.
 
+    With `cases`, there is such a set for each: a name, and further settings.
+
     With `vary`, each episode draws the other parameters from their ranges, as in training; with
     "task" it draws only the task's, such as a goal's target. Otherwise they stay at their set
     values. A value may be relative, such as "0.7x".
@@ -31,6 +33,7 @@ class Suite:
     settings: Mapping[str, Any] = field(default_factory=dict)
     sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     vary: bool | Literal["task"] = False
+    cases: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 class Scenario(NamedTuple):
@@ -87,14 +90,17 @@ def scenarios(
     taken = {folded(key) for key in extra}
     swept = {key: values for key, values in axes(suite.sweep).items() if folded(key) not in taken}
     swept |= extra
-    count = math.prod(len(values) for values in swept.values())
+    cases = suite.cases or {"": {}}
+    count = len(cases) * math.prod(len(values) for values in swept.values())
     if count > MAX_SCENARIOS:
         raise InputError(f"That sweep is {count:,} scenarios; the limit is {MAX_SCENARIOS:,}.")
     found = []
     with Problems() as problems:
-        for values in itertools.product(*swept.values()):
+        for case, *values in itertools.product(cases, *swept.values()):
+            own = Suite({**suite.settings, **cases[case]}, vary=suite.vary)
             with problems.noted():
-                found.append(scenario(problem, suite, dict(zip(swept, values, strict=True)), name))
+                one = scenario(problem, own, dict(zip(swept, values, strict=True)), case or name)
+                found.append(one._replace(name=f"{case} {one.name}") if case and swept else one)
     return found
 
 
@@ -110,6 +116,7 @@ def plants(problem: Problem, chosen: Sequence[Scenario], depth: int = 1) -> list
             task=one.task,
             ranges=one.ranges,
             depth=depth,
+            detects=True,
         )
         for one in chosen
     ]

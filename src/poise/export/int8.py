@@ -69,6 +69,8 @@ def quantised(model: onnx.ModelProto, manifest: Mapping[str, Any], recording: Re
                 calibration,
                 QuantFormat.QDQ,
                 per_channel=True,
+                # Full 8-bit weights overflow in the dot products of x86 processors without VNNI.
+                reduce_range=True,
                 activation_type=QuantType.QInt8,
                 weight_type=QuantType.QInt8,
                 nodes_to_quantize=quantisable(model),

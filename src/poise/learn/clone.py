@@ -11,8 +11,8 @@ from poise.core.compiling import compiled
 from poise.core.errors import InputError
 from poise.core.parameters import option
 from poise.learn.descent import Learner, descend, new_learner
-from poise.learn.experience import Arena, Inputs, collect, minibatches, refreshed, replay, rows_of
-from poise.learn.policy import CommandMap, Normaliser, Policy
+from poise.learn.experience import Arena, Inputs, collect, minibatches, pieces_of, refreshed, replay, rows_of
+from poise.learn.policy import Normaliser, Policy
 from poise.learn.stage import Context, Stage, Trainer
 
 
@@ -36,6 +36,9 @@ class Clone(Stage):
     noise: float = option(0.1, low=0.0)
     """The standard deviation of the noise on the actions carried out."""
     learning_rate: float = option(3e-3, low=0.0, high=1e3)
+    knee: float = option(1e3, low=1e-6)
+    """Errors beyond this, in actions, count in proportion and not squared. Set it low where the
+    teacher reacts to things that the pupil cannot yet see, such as a kick."""
     needs_success: float = option(0.0, low=0.0, high=1.0)
     """The stage is skipped if the teacher succeeds less often than this."""
 
@@ -63,27 +66,20 @@ class CloneState(NamedTuple):
 
 
 @compiled
-def _study(
-    state: CloneState, new: Lessons, column: Any, commands: CommandMap, batches: Any, rates: Any
-) -> tuple[CloneState, Any]:
-    """Put new lessons in at `column`, and take a step for each minibatch."""
-    lessons = jax.tree.map(
-        lambda kept, more: jax.lax.dynamic_update_slice_in_dim(kept, more, column, 1),
-        state.lessons,
-        new,
+def _with_more(lessons: Lessons, new: Lessons, column: Any) -> Lessons:
+    return jax.tree.map(
+        lambda kept, more: jax.lax.dynamic_update_slice_in_dim(kept, more, column, 1), lessons, new
     )
-    low, high = ((end - commands.centre) / commands.scale for end in (commands.low, commands.high))
 
-    def loss(network: Any, rows: Any) -> tuple[Any, Any]:
-        label = rows_of(lessons.label, rows)
-        error = replay(network, state.normaliser, lessons.inputs, rows) - label
-        # Asking for more than a limit that the teacher is at gives the very same command.
-        same = ((label <= low + 1e-5) & (error < 0)) | ((label >= high - 1e-5) & (error > 0))
-        squared = jnp.mean(jnp.where(rows_of(lessons.live, rows)[..., None] & ~same, error, 0) ** 2)
-        return squared, squared
 
-    learner, errors = descend(loss, state.learner, batches, rates)
-    return state._replace(learner=learner, lessons=lessons), jnp.sqrt(errors[-1])
+def _loss(network: Any, data: tuple[Normaliser, Lessons, Any], rows: Any) -> tuple[Any, Any]:
+    normaliser, lessons, knee = data
+    label, side = (rows_of(array, rows) for array in lessons.label)
+    error = replay(network, normaliser, lessons.inputs, rows) - label
+    # Asking for more than a limit that the teacher is at gives the very same command.
+    counts = rows_of(lessons.live, rows)[..., None] & (side * error <= 0)
+    squared = jnp.where(counts, error, 0) ** 2
+    return jnp.mean(2 * squared / (1 + jnp.sqrt(1 + squared / knee**2))), jnp.mean(squared)
 
 
 class CloneTrainer(Trainer):
@@ -109,7 +105,7 @@ class CloneTrainer(Trainer):
         return arena, Lessons(seen.inputs, seen.label, seen.live), counts
 
     def begin(self) -> CloneState:
-        arena, policy, _ = self._survey(self._noise)
+        arena, policy, _ = self._survey(self._noise, False)
         blank = jax.tree.map(
             lambda one: np.zeros((len(one), self._kept * one.shape[1], *one.shape[2:]), one.dtype),
             self._collect(policy, arena, 1.0)[1],
@@ -133,6 +129,15 @@ class CloneTrainer(Trainer):
         )
         done = (index + np.arange(len(batches)) / len(batches)) / self.updates
         rates = np.float32(stage.learning_rate * (1 - done) ** 2)
-        column = index % self._kept * width
-        state, error = _study(state, new, column, self._first.commands, batches, rates)
-        return state._replace(arena=arena), counts, {"clone_error": error}
+        lessons = _with_more(state.lessons, new, index % self._kept * width)
+        learner, errors = descend(
+            _loss,
+            state.learner,
+            (state.normaliser, lessons, stage.knee),
+            batches,
+            rates,
+            orthogonal=stage.orthogonal,
+            pieces=pieces_of(self._first.network, lessons.inputs, batches),
+        )
+        error = np.sqrt(errors[-len(errors) // 4 :].mean())
+        return CloneState(learner, state.normaliser, arena, lessons), counts, {"clone_error": error}

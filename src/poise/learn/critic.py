@@ -49,6 +49,29 @@ def values(critic: Critic, truth: Any) -> Any:
     return critic.offset + critic.spread * output
 
 
+def _advantages(
+    value: Any, experience: Experience, discount: Any, smoothing: Any, caution: Any
+) -> tuple[Any, Any]:
+    """The normalised advantages, and the returns."""
+    live, ahead = experience.live, 1 / jnp.maximum(1 - discount, 1e-3)
+    penalty = caution * ahead * jnp.mean(jnp.abs(experience.reward), where=live)
+    reward = experience.reward - penalty * experience.failed
+    advantage = advantages(reward, value, experience.terminal, live, discount, smoothing)
+    centred = advantage - jnp.mean(advantage, where=live)
+    normalised = jnp.where(live, centred / (jnp.std(centred, where=live) + 1e-12), 0.0)
+    return normalised, value[:-1] + advantage
+
+
+@compiled
+def assess_own(
+    experience: Experience, discount: Any, smoothing: Any, caution: Any, scale: Any
+) -> tuple[Any, Any]:
+    """For a policy whose last output is the value times `scale`: advantages, and its targets."""
+    value = experience.truth[..., 0] / scale
+    advantage, returns = _advantages(value, experience, discount, smoothing, caution)
+    return advantage, returns * scale
+
+
 @compiled
 def assess(
     critic: Critic, experience: Experience, discount: Any, smoothing: Any, caution: Any, follow: Any
@@ -56,12 +79,7 @@ def assess(
     """The critic rescaled by `follow` of the way to these returns, the normalised advantages, and
     the critic's targets."""
     value, live = values(critic, experience.truth), experience.live
-    ahead = 1 / jnp.maximum(1 - discount, 1e-3)
-    penalty = caution * ahead * jnp.mean(jnp.abs(experience.reward), where=live)
-    reward = experience.reward - penalty * experience.failed
-    advantage = advantages(reward, value, experience.terminal, live, discount, smoothing)
-    returns = value[:-1] + advantage
-
+    advantage, returns = _advantages(value, experience, discount, smoothing, caution)
     offset = critic.offset + follow * (jnp.mean(returns, where=live) - critic.offset)
     spread = jnp.sqrt(jnp.mean((returns - offset) ** 2, where=live)) + 1e-3 * jnp.abs(offset) + 1e-8
     spread = critic.spread + follow * (spread - critic.spread)
@@ -71,21 +89,18 @@ def assess(
     last = Dense(last.weight * (critic.spread / spread), bias)
     learner = eqx.tree_at(lambda learner: learner.weights.output, critic.learner, last)
 
-    advantage -= jnp.mean(advantage, where=live)
-    advantage = jnp.where(live, advantage / (jnp.std(advantage, where=live) + 1e-12), 0.0)
     targets = Targets(_inputs(critic, experience.truth[:-1]), (returns - offset) / spread, live)
     return Critic(learner, critic.normaliser, offset, spread), advantage, targets
 
 
-@compiled
+def _loss(network: Any, targets: Targets, rows: Any) -> tuple[Any, Any]:
+    inputs, returns, live = (rows_of(array, rows) for array in targets)
+    value = network(None, batch_last(inputs.reshape(live.size, -1)))[1]
+    error = jnp.mean(jnp.where(live, value.reshape(live.shape) - returns, 0.0) ** 2)
+    return error, error
+
+
 def improve_critic(critic: Critic, targets: Targets, batches: Any, rate: Any) -> tuple[Critic, Any]:
     """The critic after a step for each minibatch, and its last error."""
-
-    def loss(network: Any, rows: Any) -> tuple[Any, Any]:
-        inputs, returns, live = (rows_of(array, rows) for array in targets)
-        value = network(None, batch_last(inputs.reshape(live.size, -1)))[1]
-        error = jnp.mean(jnp.where(live, value.reshape(live.shape) - returns, 0.0) ** 2)
-        return error, error
-
-    learner, errors = descend(loss, critic.learner, batches, rate)
+    learner, errors = descend(_loss, critic.learner, targets, batches, rate)
     return critic._replace(learner=learner), errors[-1]

@@ -1,5 +1,7 @@
 """Gradient descent over minibatches, for actor, critic and clone alike."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +11,10 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
+from poise.core.compiling import compiled, side_by_side
+
+Loss = Callable[[Any, Any, Any], tuple[Any, Any]]
+"""From weights, data and a minibatch's rows to a value and a figure to report."""
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(eps=1e-6))
 
 
@@ -25,24 +31,89 @@ def new_learner(weights: Any) -> Learner:
     return Learner(weights, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
 
 
-def descend(
-    loss: Callable[[Any, Any], tuple[Any, Any]], learner: Learner, batches: Any, rates: Any
-) -> tuple[Learner, Any]:
-    """One Adam step for each minibatch. `loss` gives a value and a figure, returned for each.
+def _orthogonalised(change: Any) -> Any:
+    """A layer's change with all its singular values made alike, as the Muon optimiser does.
 
-    The weights are one flat vector here, so that a step is a few operations and not a few a layer.
-    A gradient that is not finite is dropped.
+    Pixels are so alike from frame to frame that a few directions would otherwise get every step.
     """
+    if change.ndim < 2 or min(change.shape[-1], change.size // change.shape[-1]) < 16:
+        return change
+    matrix = change.reshape(-1, change.shape[-1])
+    tall = matrix.shape[0] > matrix.shape[1]
+    wide = (matrix.T if tall else matrix) / (jnp.linalg.norm(matrix) + 1e-12)
+    for _ in range(5):  # Newton-Schulz, with Muon's coefficients
+        square = wide @ wide.T
+        wide = 3.4445 * wide + (2.0315 * square @ square - 4.775 * square) @ wide
+    return 0.2 * math.sqrt(wide.shape[1]) * (wide.T if tall else wide).reshape(change.shape)
+
+
+def _gradient(loss: Loss, weights: Any, data: Any, rows: Any) -> tuple[Any, Any]:
+    gradient, figure = jax.grad(loss, has_aux=True)(weights, data, rows)
+    return ravel_pytree(gradient)[0], figure
+
+
+def _step(
+    flat: Any, optimiser: Any, gradient: Any, rate: Any, unflatten: Any, orthogonal: bool
+) -> tuple[Any, Any]:
+    """The weights are one flat vector here, so that a step is a few operations and not a few a
+    layer. A gradient that is not finite is dropped."""
+    change, optimiser = _ADAM.update(jnp.where(jnp.abs(gradient) < 1e15, gradient, 0.0), optimiser)
+    if orthogonal:
+        change = ravel_pytree(jax.tree.map(_orthogonalised, unflatten(change)))[0]
+    return flat - rate * change, optimiser
+
+
+@functools.partial(compiled, static_argnums=(0, 1))
+def _all_steps(
+    loss: Loss, orthogonal: bool, learner: Learner, data: Any, batches: Any, rates: Any
+) -> tuple[Learner, Any]:
     flat, unflatten = ravel_pytree(learner.weights)
 
-    def step(carried: tuple[Any, Any], given: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
-        (flat, optimiser), (rows, rate) = carried, given
-        gradient, figure = jax.grad(loss, has_aux=True)(unflatten(flat), rows)
-        gradient = ravel_pytree(gradient)[0]
-        gradient = jnp.where(jnp.abs(gradient) < 1e15, gradient, 0.0)
-        change, optimiser = _ADAM.update(gradient, optimiser)
-        return (flat - rate * change, optimiser), figure
+    def one(carried: tuple[Any, Any], given: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
+        gradient, figure = _gradient(loss, unflatten(carried[0]), data, given[0])
+        return _step(*carried, gradient, given[1], unflatten, orthogonal), figure
 
-    rates = jnp.broadcast_to(rates, len(batches))
-    (flat, optimiser), figures = jax.lax.scan(step, (flat, learner.optimiser), (batches, rates))
+    (flat, optimiser), figures = jax.lax.scan(one, (flat, learner.optimiser), (batches, rates))
     return Learner(unflatten(flat), optimiser), figures
+
+
+@functools.partial(compiled, static_argnums=0)
+def _one_step(orthogonal: bool, learner: Learner, found: list[Any], rate: Any) -> tuple[Learner, Any]:
+    flat, unflatten = ravel_pytree(learner.weights)
+    gradient, figure = jax.tree.map(lambda *each: sum(each) / len(each), *found)
+    flat, optimiser = _step(flat, learner.optimiser, gradient, rate, unflatten, orthogonal)
+    return Learner(unflatten(flat), optimiser), figure
+
+
+_one_gradient = compiled(_gradient, static_argnums=0)
+
+
+def descend(
+    loss: Loss,
+    learner: Learner,
+    data: Any,
+    batches: np.ndarray,
+    rates: Any,
+    *,
+    orthogonal: bool = False,
+    pieces: int | None = None,
+) -> tuple[Learner, np.ndarray]:
+    """One Adam step for each minibatch, and the figure that `loss` gives for each.
+
+    With `pieces`, Python runs the loop and shares each minibatch among the cores. Inside a
+    compiled loop, XLA takes twenty times as long over a convolution's gradient.
+    """
+    rates = np.broadcast_to(np.float32(rates), len(batches))
+    if pieces is None:
+        learner, figures = _all_steps(loss, orthogonal, learner, data, batches, rates)
+        return learner, np.asarray(figures)
+    data, figures = jax.device_put(data), []
+
+    def gradient(rows: np.ndarray) -> Any:
+        return jax.block_until_ready(_one_gradient(loss, learner.weights, data, rows))
+
+    for batch, rate in zip(batches, rates, strict=True):
+        found = side_by_side(gradient, np.split(batch, pieces, axis=-1))
+        learner, figure = _one_step(orthogonal, learner, found, rate)
+        figures.append(figure)
+    return learner, np.array(figures)

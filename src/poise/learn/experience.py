@@ -17,6 +17,9 @@ from poise.core.simulator import Simulator, World
 from poise.learn.networks import Network
 from poise.learn.policy import Normaliser, Policy, stacked
 
+_PIECE = 32 * 64 * 64 * 12
+"""Pixels."""
+
 
 class Inputs(NamedTuple):
     """What a network saw. Arrays are (steps, environments, ...)."""
@@ -35,9 +38,9 @@ class Experience(NamedTuple):
     mean: Any
     action: Any
     label: Any
-    """The teacher's action."""
+    """The teacher's action, and the side on which that is at a limit."""
     truth: Any
-    """The critic's inputs, with one more step at the end."""
+    """The critic's inputs, with one more step at the end; or the value, if the network has one."""
     reward: Any
     live: Any
     terminal: Any
@@ -116,21 +119,23 @@ def collect(
         new, vector, mean = policy.act(
             own, seen_by(policy, simulator, signals, world), world.applied
         )
+        mean, value = jnp.split(mean, [len(policy.commands.scale)])
         action = mean
         if teacher is not None:
             told = seen_by(teacher, simulator, signals, world)
             taught, command = teacher.step(taught, told, world.applied)
-            label = _finite(policy.commands.action_for(command))
-            action = mean + teacher_share * (label - mean)
+            wanted, side = policy.commands.lesson(command, new["position"])
+            label = _finite(wanted), side
+            action = mean + teacher_share * (label[0] - mean)
         action += noise * Random(world.seed, "explore", world.tick).normal(mean.shape)
         inputs = Inputs(_finite(vector), age=world.tick // simulator.stride)
         if policy.frames is not None:
             inputs = inputs._replace(images=new["frames"][0])
         if policy.network.memory_size:
             inputs = inputs._replace(memory=_finite(own["network"]))
-        truth = _finite(jnp.concatenate([simulator.truth(world), vector]))
+        truth = _finite(value if value.size else jnp.concatenate([simulator.truth(world), vector]))
         notes = inputs, _finite(mean), _finite(action), label, truth
-        return (new, taught), policy.commands(action), notes
+        return (new, taught), policy.commands(action, new["position"]), notes
 
     def one(slot: Slot) -> tuple[Slot, Experience, dict[str, Any]]:
         after, trace, notes = rollout(
@@ -180,6 +185,18 @@ def rows_of(array: Any, rows: Any) -> Any:
     return picked.reshape(*rows.shape[:-1], rows.shape[-1] * group, *array.shape[2:])
 
 
+def pieces_of(network: Network, inputs: Inputs, batches: np.ndarray) -> int | None:
+    """Into how many pieces to cut each minibatch of a convolutional network, so that one piece
+    stays in a processor's cache. None for any other network."""
+    if not network.convolutions:
+        return None
+    _, length, groups = batches.shape
+    stack = math.prod(inputs.images.shape[2:]) * (len(inputs.images) - len(inputs.age) + 1)
+    size = stack * length * groups * _group(inputs.age.shape[1])
+    wanted = max(size // _PIECE, 2) if jax.default_backend() == "cpu" else 1
+    return max(count for count in range(1, wanted + 1) if groups % count == 0)
+
+
 def batch_last(vectors: Any) -> Any:
     """The transpose, as a step of its own: fused into its neighbours it makes them far slower."""
     return jax.lax.optimization_barrier(jax.lax.optimization_barrier(vectors).T)
@@ -188,25 +205,30 @@ def batch_last(vectors: Any) -> Any:
 def replay(network: Network, normaliser: Normaliser, inputs: Inputs, rows: Any) -> Any:
     """The network's outputs (length, sequences, outputs) for one of the `minibatches`."""
     steps, width = inputs.vector.shape[:2]
+    every, image = rows.reshape(-1), None
+    age = rows_of(inputs.age, every)
+    if inputs.images is not None:
+        frames: list[Any] = []
+        for back in range(count := len(inputs.images) - steps + 1):
+            frame = rows_of(inputs.images, every + (count - 1 - back) * (width // _group(width)))
+            # At the start of an episode, its first frame stands in for earlier ones.
+            early = age[:, None, None, None] < back
+            frames.append(jnp.where(early, frames[-1], frame) if back else frame)
+        image = stacked(frames)
+    vector = batch_last(normaliser(rows_of(inputs.vector, every)))
+    values = network.body(vector, image)
+    if inputs.memory is None:
+        return network.head(None, values, vector)[1].T[None]
 
-    def one(memory: Any, row: Any) -> tuple[Any, Any]:
-        image, age = None, rows_of(inputs.age, row)
-        if inputs.images is not None:
-            frames: list[Any] = []
-            for back in range(count := len(inputs.images) - steps + 1):
-                frame = rows_of(inputs.images, row + (count - 1 - back) * (width // _group(width)))
-                # At the start of an episode, its first frame stands in for earlier ones.
-                frames.append(
-                    jnp.where(age[:, None, None, None] < back, frames[-1], frame) if back else frame
-                )
-            image = stacked(frames)
-        if memory is not None:
-            memory = jnp.where(age == 0, 0.0, memory)
-        memory, output = network(memory, batch_last(normaliser(rows_of(inputs.vector, row))), image)
+    def one(memory: Any, step: tuple[Any, Any, Any]) -> tuple[Any, Any]:
+        memory, output = network.head(jnp.where(step[0] == 0, 0.0, memory), *step[1:])
         return memory, output.T
 
-    first = None if inputs.memory is None else rows_of(inputs.memory, rows[0]).T
-    return jax.lax.scan(one, first, rows)[1]
+    in_order = (
+        jnp.moveaxis(array.reshape(*array.shape[:-1], len(rows), age.size // len(rows)), -2, 0)
+        for array in (age, values, vector)
+    )
+    return jax.lax.scan(one, rows_of(inputs.memory, rows[0]).T, tuple(in_order))[1]
 
 
 def minibatches(

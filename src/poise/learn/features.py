@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from poise.control.lqg import Estimator, Lqg
 from poise.control.problem import Problem
 from poise.core.controller import TRUTH, Controller, Part, Signals, static
+from poise.core.errors import InputError
 from poise.core.layout import Layout, joined
 from poise.core.state import wrap
 
@@ -45,6 +46,21 @@ class Raw(Features):
 
     def image(self, signals: Signals) -> Any:
         return None if self.camera is None else signals[self.camera]
+
+
+class Pixels(Features):
+    """A camera alone. Each frame gets the same mean colour and contrast, whatever the light."""
+
+    camera: str = static()
+
+    def step(self, memory: Any, signals: Signals, applied: Signals) -> tuple[Any, Any]:
+        return memory, jnp.zeros(0)
+
+    def image(self, signals: Signals) -> Any:
+        frame = jnp.clip(signals[self.camera], 0, 1)
+        # Row by row, since a sum over thousands of numbers at once differs between machines.
+        centred = frame - frame.mean(axis=0).mean(axis=0)
+        return 0.5 + centred * (0.14 / jnp.sqrt((centred**2).mean(axis=0).mean() + 1e-4))
 
 
 class Filtered(Features):
@@ -118,10 +134,14 @@ class TrueState(Features):
         return memory, signals[TRUTH]
 
 
-def raw_features(problem: Problem, teacher: Controller | None = None) -> Raw:
+def raw_features(
+    problem: Problem, teacher: Controller | None = None, *, names: tuple[str, ...] | None = None
+) -> Raw:
+    """The first camera, and the signals in `names`: by default all the others."""
     sensors = problem.rig.sensors
     cameras = [name for name, sensor in sensors.items() if sensor.image]
-    names = tuple(name for name in problem.signals if name not in cameras)
+    if names is None:
+        names = tuple(name for name in problem.signals if name not in cameras)
     measures = {name: goal.quantity for name, goal in problem.task.goals.items()}
     angles = tuple(name for name in names if problem.rig.wraps(measures.get(name, name)))
     return Raw(names, angles, next(iter(cameras), None))
@@ -129,6 +149,8 @@ def raw_features(problem: Problem, teacher: Controller | None = None) -> Raw:
 
 def filtered_features(problem: Problem, teacher: Controller | None = None) -> Filtered:
     raw, task = raw_features(problem), problem.task
+    if any(detector.camera == raw.camera for detector in problem.rig.detectors.values()):
+        raw = Raw(raw.names, raw.angles, None)
     sensors = tuple((n, problem.signals[n]) for n in raw.names if n in problem.rig.sensors)
     goals = tuple(
         (goal.quantity, n if n in problem.signals else None, task.values[n], task.tolerance(n))
@@ -136,6 +158,13 @@ def filtered_features(problem: Problem, teacher: Controller | None = None) -> Fi
         if goal.quantity in dict(sensors)
     )
     return Filtered(raw, sensors, goals, min(40 / problem.simulator.decisions, 0.1))
+
+
+def pixel_features(problem: Problem, teacher: Controller | None = None) -> Pixels:
+    camera = raw_features(problem).camera
+    if camera is None:
+        raise InputError("pixel_features needs a sensor with image=True.")
+    return Pixels(camera)
 
 
 def true_features(problem: Problem, teacher: Controller | None = None) -> TrueState:

@@ -4,6 +4,7 @@ Vectors have their batch axis last, if they have one, since small matrices multi
 Images have it first.
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -73,6 +74,8 @@ class Network(Part):
     direct: Any
     """A linear path from the vector to the output, on which a linear teacher fits exactly."""
     activation: str = static()
+    pixels: tuple[float, float] = static(default=(0.0, 255.0))
+    """The shift and the scale of an image's bytes."""
 
     @property
     def memory_size(self) -> int:
@@ -80,23 +83,39 @@ class Network(Part):
 
     def __call__(self, memory: Any, vector: Any, image: Any = None) -> tuple[Any, Any]:
         """The next memory and the output. `image` is bytes, of shape (height, width, channels)."""
-        with jax.named_scope(LAYERS):
-            memory, output = self._layers(memory, vector, image)
-        return memory, output if self.direct is None else output + self.direct @ vector
+        return self.head(memory, self.body(vector, image), vector)
 
-    def _layers(self, memory: Any, vector: Any, image: Any) -> tuple[Any, Any]:
+    @jax.named_scope(LAYERS)
+    def body(self, vector: Any, image: Any) -> Any:
+        """The layers before any memory, which can take a whole sequence at once."""
         activate, values = ACTIVATIONS[self.activation], vector
         if image is not None:
-            maps = image.reshape(-1, *image.shape[-3:]).astype(jnp.float32) * (1 / 255)
+            maps = image.reshape(-1, *image.shape[-3:]).astype(jnp.float32)
+            maps = (maps - self.pixels[0]) * (1 / self.pixels[1])
             for convolution in self.convolutions:
                 maps = activate(convolution(maps))
             seen = maps.reshape(len(maps), -1).T.reshape(-1, *vector.shape[1:])
             values = jnp.concatenate([seen, vector])
         for layer in self.hidden:
             values = activate(layer(values))
-        if self.lstm is not None:
-            memory, values = self.lstm(memory, values)
-        return memory, self.output(values)
+        return values
+
+    def head(self, memory: Any, values: Any, vector: Any) -> tuple[Any, Any]:
+        with jax.named_scope(LAYERS):
+            if self.lstm is not None:
+                memory, values = self.lstm(memory, values)
+            output = self.output(values)
+        return memory, output if self.direct is None else output + self.direct @ vector
+
+    def with_outputs(self, count: int) -> "Network":
+        """The same with only its first outputs, or with further ones that start at zero."""
+
+        def resized(rows: Any) -> Any:
+            more = jnp.zeros((max(count - len(rows), 0), *rows.shape[1:]), rows.dtype)
+            return jnp.concatenate([rows[:count], more])
+
+        output, direct = jax.tree.map(resized, (self.output, self.direct))
+        return dataclasses.replace(self, output=output, direct=direct)
 
 
 def new_network(
@@ -110,6 +129,7 @@ def new_network(
     convolutions: Sequence[tuple[int, int, int]] = (),
     memory: int = 0,
     direct: bool = False,
+    pixels: tuple[float, float] = (0.0, 255.0),
 ) -> Network:
     """A network whose output starts near zero. Each convolution is (filters, size, stride)."""
     gain = 1.0 if activation == "tanh" else math.sqrt(2)
@@ -133,4 +153,4 @@ def new_network(
     lstm = Lstm(_dense(generator, width + memory, 4 * memory, 1.0)) if memory else None
     output = _dense(generator, memory or width, outputs, 0.01)
     path = np.zeros((outputs, inputs), np.float32) if direct and inputs else None
-    return Network(tuple(filtering), tuple(layers), lstm, output, path, activation)
+    return Network(tuple(filtering), tuple(layers), lstm, output, path, activation, pixels)

@@ -6,13 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from poise.control.equilibrium import vector_of
 from poise.control.problem import Problem
 from poise.core.controller import TRUTH, Controller, Part, Signals, static
 from poise.core.effects import pushed
 from poise.core.errors import users_code
-from poise.core.layout import Layout, layout_of, names_of, pack, unpack
 from poise.core.parameters import Described, option, part
+from poise.learn.commands import CommandMap, command_map
 from poise.learn.features import Features, default_features
 from poise.learn.networks import ACTIVATIONS, Network, new_network
 
@@ -35,24 +34,6 @@ def normaliser_for(samples: np.ndarray) -> Normaliser:
     return Normaliser(np.float32(mean), np.float32(moves / np.where(moves, spread, 1.0)))
 
 
-class CommandMap(Part):
-    """command = centre + scale * action, within the limits."""
-
-    layout: Layout = static()
-    centre: Any
-    scale: Any
-    low: Any
-    high: Any
-
-    def __call__(self, action: Any) -> Signals:
-        return unpack(jnp.clip(self.centre + self.scale * action, self.low, self.high), self.layout)
-
-    def action_for(self, command: Signals) -> Any:
-        return (
-            jnp.clip(pack(command, self.layout), self.low, self.high) - self.centre
-        ) / self.scale
-
-
 def stacked(frames: Any) -> Any:
     """Frames (count, ..., height, width, channels) as one image with all their channels."""
     return jnp.concatenate(list(frames), axis=-1)
@@ -72,6 +53,7 @@ class Policy(Controller):
 
     def reset(self) -> Any:
         memory = {"features": self.features.reset(), "network": jnp.zeros(self.network.memory_size)}
+        memory["position"] = self.commands.reset()
         if self.frames is not None:
             memory |= {"frames": jnp.zeros(self.frames, jnp.uint8), "started": jnp.zeros((), bool)}
         return memory
@@ -80,6 +62,7 @@ class Policy(Controller):
         """The next memory, the features' vector and the network's action."""
         new, image = dict(memory), None
         new["features"], vector = self.features.step(memory["features"], signals, applied)
+        new["position"] = self.commands.followed(memory["position"], applied)
         if self.frames is not None:
             frame = jnp.round(jnp.clip(self.features.image(signals), 0, 1) * 255).astype(jnp.uint8)
             new["frames"] = jnp.where(memory["started"], pushed(memory["frames"], frame), frame)
@@ -89,7 +72,7 @@ class Policy(Controller):
 
     def step(self, memory: Any, signals: Signals, applied: Signals) -> tuple[Any, Signals]:
         memory, _, action = self.act(memory, signals, applied)
-        return memory, self.commands(action)
+        return memory, self.commands(action, memory["position"])
 
 
 class PolicyPlan(Described):
@@ -108,9 +91,11 @@ class PolicyPlan(Described):
     direct: bool = option(True)
     """Add a linear path from the features to the action."""
     normalise: bool = option(True)
-    """Scale the features by their spread in the first episodes of training."""
+    """Scale the features by their spread in the first episodes of training, and centre images."""
     centred: bool = option(True)
     """Action 0 is the resting command. Otherwise -1 to 1 spans the actuator's range."""
+    positions: bool = option(False)
+    """The action is where rate and increment actuators should be, by the policy's own count."""
     period: Any = part()
     """Seconds between decisions, if not the rig's own."""
 
@@ -130,26 +115,25 @@ class PolicyPlan(Described):
 
         with users_code():
             vector, image = jax.eval_shape(first_step)
-        layout = layout_of(dict(sorted(simulator.rest.command.items())))
-        low, high = np.array([problem.rig.limits(name) for name in names_of(layout)]).T
-        centre = vector_of(simulator.rest.command, layout) if self.centred else (low + high) / 2
-        scale = np.maximum(np.minimum(high - centre, centre - low), (high - low) / 8)
+        period = self.period or (teacher.period if teacher else None)
+        commands = command_map(problem, period, centred=self.centred, positions=self.positions)
         network = new_network(
             generator,
             vector.size,
             [self.width] * self.layers,
-            len(low),
+            len(commands.scale),
             activation=self.activation,
             image=None if image is None else (*image.shape[:2], image.shape[2] * self.frames),
             convolutions=self.convolutions,
             memory=self.memory,
             direct=self.direct,
+            pixels=(128.0, 64.0) if self.normalise else (0.0, 255.0),
         )
         return Policy(
             features,
             Normaliser(np.zeros(vector.size, np.float32), np.ones(vector.size, np.float32)),
             network,
-            CommandMap(layout, *np.float32([centre, scale, low, high])),
+            commands,
             None if image is None else (self.frames, *image.shape),
-            period=self.period or (teacher.period if teacher else None),
+            period=period,
         )

@@ -9,13 +9,14 @@ import numpy as np
 
 from poise.core.compiling import compiled, workers
 from poise.core.parameters import Parameter, option
-from poise.learn.critic import Critic, assess, improve_critic, new_critic
+from poise.learn.critic import Critic, assess, assess_own, improve_critic, new_critic
 from poise.learn.descent import Learner, descend, new_learner
 from poise.learn.experience import (
     Arena,
     Experience,
     collect,
     minibatches,
+    pieces_of,
     refreshed,
     replay,
     rows_of,
@@ -36,6 +37,10 @@ class Ppo(Stage):
     """Above zero, the rate does not decay but adapts, to keep each update's KL divergence here."""
     critic_rate: float = option(2e-3, low=0.0, high=1e3)
     critic_width: int = option(32, low=1, high=2048)
+    shared_trunk: bool = option(False)
+    """There is no critic on true state: the value is one more output of the policy's network."""
+    reward_scale: float = option(1.0, low=1e-9)
+    """With a shared trunk, the value is learned in units of reward times this."""
     discount: Any = Parameter(None, low=0.0, high=1.0, static=True)
     """By default it looks a fifth of an episode ahead, and from 20 to 200 decisions."""
     smoothing: float = option(0.95, low=0.0, high=1.0)
@@ -60,42 +65,52 @@ class PpoState(NamedTuple):
     actor: Learner
     """Its weights are the network and the logarithm of the exploration noise."""
     normaliser: Normaliser
-    critic: Critic
+    critic: Critic | None
     arena: Arena
     rate: Any
 
 
-@compiled
-def _improve_actor(
-    actor: Learner,
-    normaliser: Normaliser,
-    experience: Experience,
-    advantage: Any,
-    batches: Any,
-    numbers: dict[str, Any],
-) -> tuple[Learner, Any]:
-    """The actor after a step for each minibatch, and the KL divergence in the last quarter."""
+def _log_density(action: Any, mean: Any, log_noise: Any) -> Any:
+    return -jnp.sum(0.5 * ((action - mean) * jnp.exp(-log_noise)) ** 2 + log_noise, axis=-1)
 
-    def log_density(action: Any, mean: Any, log_noise: Any) -> Any:
-        return -jnp.sum(0.5 * ((action - mean) * jnp.exp(-log_noise)) ** 2 + log_noise, axis=-1)
 
-    before = log_density(experience.action, experience.mean, actor.weights[1])
+_densities = compiled(_log_density)
 
-    def loss(weights: Any, rows: Any) -> tuple[Any, Any]:
-        network, log_noise = weights
-        # The barrier stops XLA from working out the loss's gradient again for each hidden unit.
-        mean = jax.lax.optimization_barrier(replay(network, normaliser, experience.inputs, rows))
-        change = log_density(rows_of(experience.action, rows), mean, log_noise) - rows_of(
-            before, rows
-        )
-        change = jnp.where(rows_of(experience.live, rows), jnp.clip(change, -10.0, 10.0), 0.0)
-        ratio, gain = jnp.exp(change), rows_of(advantage, rows)
-        clipped = jnp.clip(ratio, 1 - numbers["clip"], 1 + numbers["clip"])
-        objective = jnp.mean(jnp.minimum(ratio * gain, clipped * gain))
-        return -objective - numbers["entropy"] * jnp.sum(log_noise), jnp.mean(ratio - 1 - change)
 
-    actor, divergences = descend(loss, actor, batches, numbers["rate"])
-    return actor, jnp.mean(divergences[-len(divergences) // 4 :])
+class _Study(NamedTuple):
+    """What the actor learns from."""
+
+    normaliser: Normaliser
+    experience: Experience
+    before: Any
+    """The log density of each action when it was taken."""
+    advantage: Any
+    returns: Any
+    """Only for a shared trunk."""
+    clip: Any
+    entropy: Any
+
+
+def _loss(weights: Any, study: _Study, rows: Any) -> tuple[Any, Any]:
+    """The clipped objective, and the KL divergence and any error of the value."""
+    (network, log_noise), experience = weights, study.experience
+    # The barrier stops XLA from working out the loss's gradient again for each hidden unit.
+    outputs = jax.lax.optimization_barrier(
+        replay(network, study.normaliser, experience.inputs, rows)
+    )
+    action, before, gain, live = (
+        rows_of(array, rows)
+        for array in (experience.action, study.before, study.advantage, experience.live)
+    )
+    change = _log_density(action, outputs[..., : len(log_noise)], log_noise) - before
+    change = jnp.where(live, jnp.clip(change, -10.0, 10.0), 0.0)
+    ratio, error = jnp.exp(change), jnp.zeros(())
+    clipped = jnp.clip(ratio, 1 - study.clip, 1 + study.clip)
+    objective = jnp.mean(jnp.minimum(ratio * gain, clipped * gain))
+    if study.returns is not None:
+        error = jnp.mean(jnp.where(live, outputs[..., -1] - rows_of(study.returns, rows), 0) ** 2)
+    figures = jnp.stack([jnp.mean(ratio - 1 - change), error])
+    return error - objective - study.entropy * jnp.sum(log_noise), figures
 
 
 class PpoTrainer(Trainer):
@@ -104,7 +119,7 @@ class PpoTrainer(Trainer):
     def __init__(self, stage: Ppo, context: Context) -> None:
         super().__init__(stage, context, None)
         trained = self._first is context.policy
-        self.warm_up = min(stage.warm_up, self.updates // 2) if trained else 0
+        self.warm_up = min(stage.warm_up, self.updates // 2) if trained and not stage.shared_trunk else 0
         ahead = min(
             max(context.problem.simulator.at_period(self._first.period).decisions / 5, 20), 200
         )
@@ -113,50 +128,67 @@ class PpoTrainer(Trainer):
     def begin(self) -> PpoState:
         stage = self._stage
         noise = np.full(len(self._first.commands.scale), stage.noise, np.float32)
-        arena, policy, truths = self._survey(noise)
-        actor = new_learner((policy.network, np.log(noise)))
-        critic = new_critic(self.generator("critic"), truths, stage.critic_width)
+        arena, policy, truths = self._survey(noise, not stage.shared_trunk)
+        network, critic = policy.network, None
+        if stage.shared_trunk:
+            network = network.with_outputs(len(noise) + 1)
+        else:
+            critic = new_critic(self.generator("critic"), truths, stage.critic_width)
+        actor = new_learner((network, np.log(noise)))
         return PpoState(actor, policy.normaliser, critic, arena, np.float32(stage.learning_rate))
 
     def policy(self, state: PpoState) -> Policy:
-        network = state.actor.weights[0]
+        network, log_noise = state.actor.weights
+        network = network.with_outputs(len(log_noise)) if state.critic is None else network
         return dataclasses.replace(self._first, normaliser=state.normaliser, network=network)
 
     def advance(
         self, state: PpoState, index: int
     ) -> tuple[PpoState, dict[str, Any], dict[str, Any]]:
         stage, (actor, normaliser, critic, arena, rate) = self._stage, state
-        shape = (stage.horizon, stage.environments)
-        noise = np.exp(np.asarray(actor.weights[1]))
+        network, log_noise = actor.weights
+        noise = np.exp(np.asarray(log_noise))
+        policy = dataclasses.replace(self._first, normaliser=normaliser, network=network)
         arena = refreshed(arena, self._plant, self._seed, f"tables of {stage.name} {index}")
         arena, experience, counts = collect(
-            self._simulator, self.policy(state), None, arena, noise, np.float32(1), stage.horizon
+            self._simulator, policy, None, arena, noise, np.float32(1), stage.horizon
         )
-        follow = max(0.05, 1 / (index + 1))
-        critic, advantage, targets = assess(
-            critic, experience, self._discount, stage.smoothing, stage.caution, follow
-        )
+        shape, returns = (stage.horizon, stage.environments), None
         batches = minibatches(
             self.generator(index), shape, self._length, stage.minibatch, stage.epochs
         )
         left = 1 - (1 - stage.final_rate) * index / self.updates
-        # Actor and critic share no weights, so each gets a core.
-        criticised = workers().submit(
-            lambda: jax.block_until_ready(
-                improve_critic(critic, targets, batches, stage.critic_rate * max(left, 0.3))
+        discounting = self._discount, stage.smoothing, stage.caution
+        if critic is None:
+            advantage, returns = assess_own(experience, *discounting, stage.reward_scale)
+        else:
+            follow = max(0.05, 1 / (index + 1))
+            critic, advantage, targets = assess(critic, experience, *discounting, follow)
+            # Actor and critic share no weights, so each gets a core.
+            criticised = workers().submit(
+                improve_critic, critic, targets, batches, stage.critic_rate * max(left, 0.3)
             )
-        )
         divergence = 0.0
         if index >= self.warm_up:
             rate = rate if stage.target_kl else np.float32(stage.learning_rate * left)
-            numbers = {"clip": stage.clip, "entropy": stage.entropy, "rate": rate}
-            actor, found = _improve_actor(
-                actor, normaliser, experience, advantage, batches, numbers
+            before = _densities(experience.action, experience.mean, log_noise)
+            study = _Study(
+                normaliser, experience, before, advantage, returns, stage.clip, stage.entropy
             )
-            divergence = float(found)
+            actor, found = descend(
+                _loss,
+                actor,
+                study,
+                batches,
+                rate,
+                orthogonal=stage.orthogonal,
+                pieces=pieces_of(network, experience.inputs, batches),
+            )
+            divergence, error = found[-len(found) // 4 :].mean(axis=0)
             if stage.target_kl:
                 rate = np.float32(adapted_rate(float(rate), divergence, stage.target_kl))
-        critic, error = criticised.result()
+        if critic is not None:
+            critic, error = criticised.result()
         figures = {"kl": divergence, "noise": noise.mean(), "rate": rate, "critic_error": error}
         return PpoState(actor, normaliser, critic, arena, rate), counts, figures
 

@@ -30,8 +30,10 @@ _DEFAULT = (
 
 
 def recipes_of(task: Task) -> Mapping[str, Recipe]:
-    """The task's own recipes, and the two that any task has unless it redefines them."""
-    return {"default": _DEFAULT, "scratch": (_SCRATCH,), **task.recipes}
+    """The task's own recipes, and the two that any task has unless it redefines them, or
+    gives None for them."""
+    every = {"default": _DEFAULT, "scratch": (_SCRATCH,), **task.recipes}
+    return {name: recipe for name, recipe in every.items() if recipe is not None}
 
 
 def _prefixes(stage: Stage) -> set[str]:

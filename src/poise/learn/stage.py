@@ -51,6 +51,10 @@ class Stage(Described):
     epochs: int = option(4, low=1, high=1000)
     sequence: int = option(16, low=1)
     """Decisions that a policy with memory is unrolled over."""
+    orthogonal: bool = option(False)
+    """Orthogonalise each layer's steps, which pays for itself on images."""
+    validations: int = option(10, low=1, high=1000)
+    """How often the policy is judged, and kept if it is the best so far."""
     spare_delay: bool = option(False)
     """Train with up to a decision more delay than the rig declares, to leave a margin."""
     policy: PolicyPlan | None = part()
@@ -111,19 +115,22 @@ class Trainer(abc.ABC):
         self._plant = stage.plant(context.problem, self._first.period)
         self._simulator = jax.device_put(self._plant)
         self._length = min(stage.sequence, stage.horizon) if self._first.network.memory_size else 1
+        self.validations = stage.validations
         self.steps_an_update = stage.environments * stage.horizon
         self.updates = max(-(-context.steps // self.steps_an_update), 1)
 
     def generator(self, *purpose: object) -> np.random.Generator:
         return host_generator(self._seed, self._stage.name, *purpose)
 
-    def _survey(self, noise: np.ndarray) -> tuple[Arena, Policy, np.ndarray]:
+    def _survey(self, noise: np.ndarray, truth_wanted: bool) -> tuple[Arena, Policy, np.ndarray]:
         """Open the environments, and take the scale of the inputs from their first steps.
 
         Returns the arena, the policy with that scale if it is new, and the critic's inputs.
         """
         stage, policy, teacher = self._stage, self._first, self._teacher
         arena = open_arena(self._plant, policy, teacher, self._seed, stage.name, stage.environments)
+        if not truth_wanted and not (self._surveys and len(policy.normaliser.mean)):
+            return arena, policy, np.zeros(0)
         ahead, vectors, truths = arena, [], []
         for _ in range(min(-(-self._simulator.decisions // stage.horizon), 8)):
             ahead, seen, _ = collect(

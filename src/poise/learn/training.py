@@ -28,8 +28,7 @@ from poise.learn.run_folder import KEPT, RunFolder
 from poise.learn.stage import Context, Stage, Trainer
 
 SAVE_EVERY = 3.0
-"""Seconds between checkpoints."""
-_REPORTS = 10
+"""Seconds between checkpoints, or more if they would take over a twentieth of the time."""
 _REPORT_STEPS = 2_000_000
 _VALIDATION_STEPS = 2_000_000
 
@@ -166,9 +165,9 @@ class Training:
             state, best = jax.tree.unflatten(jax.tree.structure((state, place.best)), self._arrays)
             update, rank, counts = (self._resumed[key] for key in ("update", "rank", "counts"))
             place, self._resumed = Place(update, state, best, tuple(rank), counts, place.rows), None
-        every = max(trainer.updates / _REPORTS, 2.0)
+        every = max(trainer.updates / trainer.validations, 2.0)
         every = min(every, max(_REPORT_STEPS / trainer.steps_an_update, trainer.updates / 200, 1.0))
-        saved = time.monotonic()
+        save_at = time.monotonic() + SAVE_EVERY
         try:
             while place.update < trainer.updates:
                 state, counts, figures = trainer.advance(place.state, place.update)
@@ -182,9 +181,9 @@ class Training:
                 if due or after.update == trainer.updates:
                     after = self._report(name, trainer, after, figures)
                 place = after
-                if time.monotonic() - saved >= SAVE_EVERY:
+                if (now := time.monotonic()) >= save_at:
                     self._save(place)
-                    saved = time.monotonic()
+                    save_at = now + max(SAVE_EVERY, 20 * (time.monotonic() - now))
         except KeyboardInterrupt:
             self._save(place)
             raise
@@ -211,6 +210,7 @@ class Training:
 
     def _validated(self, controller: Controller) -> Scores:
         batches = min(max(round(_VALIDATION_STEPS / (LANES * self._judge.decisions)), 2), 8)
+        batches = 2 if isinstance(controller, Policy) and controller.frames else batches
         seeds = episode_seeds(self._seed, "validation", batches * LANES)
         return run_episodes(self._judge, controller, seeds)[0]
 

@@ -6,16 +6,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw
+from PIL import Image, ImageDraw
 
 from poise.core.errors import InputError, place_of, users_code
 from poise.core.rig import Rig
-from poise.core.scene import Box, Point, Rod, Sphere
+from poise.core.scene import Box, Disc, Point, Rod, Sphere, in_space, rgb
 from poise.core.units import quantity
 
 _FINER = 2
-# Depth recedes up and to the right, so a flat scene keeps its true shape.
-_PROJECTION = np.array([[1.0, 0.45, 0.0], [0.0, 0.35, 1.0]])
+_PROJECTIONS = {
+    # Depth recedes up and to the right, so a flat scene keeps its true shape.
+    "front": np.array([[1.0, 0.45, 0.0], [0.0, 0.35, 1.0]]),
+    "above": np.array([[1.0, 0.0, 0.0], [0.0, 0.9, 0.436]]),
+}
 
 
 class Outline(NamedTuple):
@@ -27,20 +30,17 @@ class Outline(NamedTuple):
 
 
 def _in_space(point: Point) -> np.ndarray:
-    values = [float(value) for value in point]
-    if len(values) not in (2, 3):
-        raise InputError(f"a point is (x, height) or (x, y, height), not {len(values)} numbers.")
-    return np.array(values if len(values) == 3 else [values[0], 0.0, values[1]])
+    return np.array([float(value) for value in in_space(point)])
 
 
-def _outline(shape: Any) -> Outline:
-    if isinstance(shape, Box):
-        cos, sin = math.cos(shape.tilt), math.sin(shape.tilt)
-        edges = (
-            np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
-            * _in_space(shape.size)[:, None]
-            / 2
-        )
+def _outline(shape: Any, projection: np.ndarray) -> Outline:
+    if isinstance(shape, Disc):
+        across = np.linalg.svd(np.nan_to_num(_in_space(shape.normal))[None])[2][1:]
+        turns = np.linspace(0, 2 * math.pi, 48, endpoint=False)
+        rim = float(shape.radius) * np.column_stack([np.cos(turns), np.sin(turns)]) @ across
+        points, radius = [_in_space(shape.centre) + rim], 0.0
+    elif isinstance(shape, Box):
+        edges = shape.edges(np) * _in_space(shape.size)[:, None] / 2
         square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
         faces = [
             np.insert(square, axis, side, axis=1)
@@ -52,15 +52,16 @@ def _outline(shape: Any) -> Outline:
         points, radius = [np.array([_in_space(end) for end in ends])], float(shape.radius)
     else:
         raise InputError(
-            f"a scene is a list of poise.Sphere, Box and Rod, not of {type(shape).__name__}."
+            f"a scene is a list of poise.Sphere, Disc, Box and Rod, not of {type(shape).__name__}."
         )
-    return Outline([one @ _PROJECTION.T for one in points], radius, ImageColor.getrgb(shape.colour))
+    colour = tuple(round(255 * min(max(float(part), 0), 1)) for part in rgb(shape.colour))
+    return Outline([one @ projection.T for one in points], radius, colour)
 
 
 def outlines(rig: Rig, state: Any) -> list[Outline]:
     """The rig's scene in a state; empty if it has none."""
     with users_code(place_of(type(rig).scene)):
-        found = [_outline(shape) for shape in rig.scene(state)]
+        found = [_outline(shape, _PROJECTIONS[rig.view]) for shape in rig.scene(state)]
     return [one for one in found if np.isfinite(one.polygons).all() and math.isfinite(one.radius)]
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import poise
 from poise.rigs.maglev.published import lqr
 from poise.rigs.maglev.recipes import RECIPES, lqg
+from poise.rigs.maglev.rig import Maglev
 
 
 class Hold(poise.Task):
@@ -36,7 +37,7 @@ class Hold(poise.Task):
         "delay": poise.Suite(sweep={"delay": [0, 0.002, 0.004, 0.006, 0.008]}),
     }
 
-    def start(self, rig: Any, random: poise.Random) -> dict[str, Any]:
+    def start(self, rig: Maglev, random: poise.Random) -> dict[str, Any]:
         return {"gap": self.setpoint + random.uniform(-self.start_spread, self.start_spread)}
 
     def reference(self, rig: Any, state: Any, time: Any, random: poise.Random) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import poise
 from poise.rigs.pendulum.energy import energy
+from poise.rigs.pendulum.rig import Pendulum
 
 
 class SwingUp(poise.Task):
@@ -33,6 +34,6 @@ class SwingUp(poise.Task):
         ]
     }
 
-    def reward(self, rig: Any, step: poise.Step) -> Any:
+    def reward(self, rig: Pendulum, step: poise.Step) -> Any:
         angle, velocity = poise.wrap(step.before.angle), step.before.velocity
         return -(angle**2 + 0.1 * velocity**2 + 0.001 * step.command["torque"] ** 2)

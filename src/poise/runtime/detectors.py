@@ -1,0 +1,95 @@
+"""Finding a coloured object in a camera's frame, with OpenCV.
+
+A frame is red, green and blue bytes of shape (height, width, 3). A place in it is (right, down), in
+half heights from its centre, so that a detector's settings hold at any resolution.
+"""
+
+import abc
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Blob(NamedTuple):
+    column: float
+    row: float
+    pixels: float
+
+    def place(self, frame: np.ndarray) -> np.ndarray:
+        height, width = frame.shape[:2]
+        return np.array([2 * self.column + 1 - width, 2 * self.row + 1 - height]) / height
+
+
+def blobs(
+    frame: np.ndarray, colour: Any, *, least: float = 1.0, cleaning: int = 0, most: int = 1
+) -> list[Blob]:
+    """The largest patches of a colour, largest first, that have at `least` so many pixels.
+
+    `colour` is a hue and its tolerance in degrees, and the least saturation and value from 0 to 1.
+    Holes and specks that are smaller than `cleaning` pixels across are removed first.
+    """
+    import cv2
+
+    hue, tolerance, saturation, value = map(float, colour)
+    hues = np.abs((2.0 * np.arange(256) - hue + 180) % 360 - 180) <= tolerance
+    converted = cv2.cvtColor(np.ascontiguousarray(frame[..., :3]), cv2.COLOR_RGB2HSV)
+    lowest = (0, round(255 * saturation), round(255 * value))
+    mask = cv2.inRange(converted, lowest, (255, 255, 255))
+    mask &= cv2.LUT(cv2.extractChannel(converted, 0), hues.astype(np.uint8))
+    for operation in (cv2.MORPH_CLOSE, cv2.MORPH_OPEN) if cleaning else ():
+        mask = cv2.morphologyEx(mask, operation, np.ones((cleaning, cleaning), np.uint8))
+    _, _, boxes, centres = cv2.connectedComponentsWithStats(mask)
+    sizes = boxes[1:, cv2.CC_STAT_AREA]
+    largest = np.argsort(-sizes, kind="stable")[:most]
+    return [Blob(*centres[k + 1], sizes[k]) for k in largest if sizes[k] >= least]
+
+
+def mapped(homography: Any, place: Any) -> Any:
+    """A place in a frame, taken through a homography. This works on JAX's arrays too."""
+    onto = homography[:, 0] * place[0] + homography[:, 1] * place[1] + homography[:, 2]
+    return onto[:2] / onto[2]
+
+
+@dataclass(frozen=True)
+class Detector(abc.ABC):
+    """Turns a camera's frame into a reading. All its other fields are numbers or arrays."""
+
+    camera: str
+    colour: Any
+    """As for `blobs`."""
+
+    @abc.abstractmethod
+    def find(self, frame: np.ndarray) -> np.ndarray:
+        """The reading, or NaN for "not found", upon which the last one is held."""
+
+    @property
+    def numbers(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(self) if one.name != "camera"}
+
+    def as_json(self) -> dict[str, Any]:
+        settings = {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
+        return {"kind": type(self).__name__, **settings}
+
+
+@dataclass(frozen=True)
+class BallDetector(Detector):
+    """A ball's x and y, on the plane that its centre moves in."""
+
+    homography: Any
+    """From a place in the frame to that plane."""
+    least_share: Any = 0.002
+    """Of the frame, that the ball covers."""
+
+    def find(self, frame: np.ndarray) -> np.ndarray:
+        found = blobs(frame, self.colour, least=self.least_share * frame.shape[0] * frame.shape[1])
+        if not found:
+            return np.full(2, np.nan)
+        return mapped(np.asarray(self.homography, float), found[0].place(frame))
+
+
+def detector_from(stored: Mapping[str, Any]) -> Detector:
+    """The reverse of `as_json`."""
+    kinds = {kind.__name__: kind for kind in Detector.__subclasses__()}
+    return kinds[stored["kind"]](**{key: x for key, x in stored.items() if key != "kind"})

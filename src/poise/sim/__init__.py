@@ -1,0 +1,1 @@
+"""Physics and optics that any rig may use."""
