@@ -49,6 +49,7 @@ def both_targets(function, shape):
             "x": {"unit": "", "shape": shape, "image": False, "seen": [0, 0], "possible": None}
         },
         "commands": {"y": command | {"resting": zeros}},
+        "ignored": [],
         "memory": {},
         "self_test": {
             "tolerance": 0,

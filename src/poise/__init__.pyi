@@ -51,4 +51,4 @@ from .sim.camera import Light as Light
 from .sim.camera import hsv as hsv
 from .sim.contact import Ball as Ball
 from .sim.contact import dot as dot
-from .control.search import search as search
+from .evaluation.search import search as search

@@ -70,9 +70,10 @@ def _bundle(problem: Problem, folder: Path) -> Callable[[], Any]:
         raise InputError(
             f"{folder} does not fit this rig: it was made for {bundle.manifest['rig']}."
         )
-    require_fit(
-        folder, {**bundle.manifest, "period": bundle.manifest["rig_period"]}, problem.interface
-    )
+    signals = problem.interface["signals"]
+    read = {name: one for name, one in signals.items() if name not in bundle.manifest["ignored"]}
+    made_for = {**bundle.manifest, "period": bundle.manifest["rig_period"]}
+    require_fit(folder, made_for, problem.interface | {"signals": read})
     return lambda: bundle
 
 

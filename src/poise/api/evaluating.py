@@ -1,5 +1,6 @@
 """`poise evaluate`."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,11 @@ from poise.core.parameters import Parameter
 from poise.core.settings import Settings, find, gather, pairs
 from poise.evaluation.comparison import Broken, Comparison, Entrant, compare, require_feasible
 from poise.evaluation.scenarios import Scenario, Suite, scenarios, suites_of
+from poise.evaluation.twins import beside_model, open_twin
 
 Progress = Callable[[str], None]
 EPISODES = 1_000
+_TWIN_EPISODES = 20
 
 
 def silent(message: str) -> None:
@@ -45,9 +48,10 @@ def evaluate(
     task: TaskLike = None,
     suite: str | None = None,
     sweep: Settings = (),
-    episodes: int = EPISODES,
+    episodes: int | None = None,
     seed: int = 0,
     margins: bool = False,
+    twin: bool = False,
     out: str | Path | None = None,
     settings: Settings = (),
     config: str | Path | None = None,
@@ -61,13 +65,15 @@ def evaluate(
             functions or controller objects, or a mapping from labels to those.
         suite: The named set of scenarios; by default the task's first.
         sweep: Values for parameters of the plant alone, as {"mass": [0.02, "1.5x"]}.
-        episodes: Episodes for each controller in each scenario.
+        episodes: Episodes for each controller in each scenario: 1,000, or 20 on a twin.
         margins: Also find how much delay and drift each controller survives.
+        twin: Run on the rig's twin, in place of its own equations.
         out: A folder for `results.csv`, `results.json` and `report.html`.
         settings, config: Changes to both the plant and the design model; the first wins.
         progress: Called with a line of text as the work goes on.
     """
     source = describe(rig, task)
+    episodes = (_TWIN_EPISODES if twin else EPISODES) if episodes is None else episodes
     with Problems() as problems:
         problem, _ = configured(source, gather(config, settings, problems), problems)
         makers = {}
@@ -78,6 +84,9 @@ def evaluate(
             seed = whole_number("seed", seed, 0, 2**32)
         chosen = chosen_scenarios(problem, suite, pairs(sweep, problems))
         require_feasible(chosen, len(makers), episodes)
+        if twin and margins:
+            problems.add("--margins does not go with --twin. Use --sweep there.")
+        model = open_twin(problem.rig) if twin else None
     folder = None if out is None else _report_folder(Path(out))
     progress(f"Preparing {', '.join(makers)}")
     made: dict[str, Entrant] = {}
@@ -86,14 +95,15 @@ def evaluate(
             made[label] = make()
         except DesignError as error:
             made[label] = Broken(str(error))
-    comparison = compare(
-        problem, made, chosen, episodes=episodes, seed=seed, margins=margins, progress=progress
-    )
+    options: dict[str, Any] = {"episodes": episodes, "seed": seed, "margins": margins}
+    with contextlib.closing(model) if model else contextlib.nullcontext():
+        comparison = compare(problem, made, chosen, twin=model, progress=progress, **options)
     if folder is not None:
         from poise.views.report import write_report
 
         write_record(folder / "results.json", "results", comparison.as_json())
-        write_report(folder, source.name, problem, comparison)
+        beside = beside_model(problem, chosen[0], comparison.traces, seed) if twin else {}
+        write_report(folder, source.name, problem, comparison, chosen[0], seed, beside=beside)
     return comparison
 
 
@@ -107,7 +117,7 @@ def _report_folder(path: Path) -> Path:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot use {path} for the report: {error.strerror}.") from None
-    ours = ("results.json", "results.csv", "report.html", "plot.png", "animation.gif")
+    ours = ("results.json", "results.csv", "report.html", "plot.png", "animation.gif", "twin.gif")
     if held := [name for name in ours if (path / name).exists()]:
         try:
             read_record(path / "results.json", "results", {})

@@ -20,7 +20,7 @@ from poise.core.scoring import LANES, run_episodes
 from poise.core.settings import Settings, gather
 from poise.core.units import quantity
 from poise.evaluation.comparison import MAX_EPISODES, Comparison, compare
-from poise.evaluation.hosted import Hosted
+from poise.evaluation.adopting import adopted
 from poise.evaluation.margins import margin
 from poise.evaluation.scenarios import Suite, scenario
 from poise.export.c_library import CLibrary, compiler
@@ -33,7 +33,7 @@ from poise.export.vectors import TOLERANCE, Recording
 from poise.runtime.bundle import MANIFEST, MODEL, Bundle, Exported
 from poise.runtime.loop import Fault
 
-TARGETS = ("onnx", "c", "arduino")
+TARGETS = ("onnx", "c", "arduino", "hailo")
 _PARITY_STEPS = 1_000
 _INT8_LOSS = 0.01
 """The share of episodes that quantising may cost."""
@@ -115,7 +115,7 @@ def export(
 
     Args:
         rig, controller, task, settings, config, progress: As in `evaluate`.
-        to: "onnx", "c" or "arduino".
+        to: "onnx", "c", "arduino" or "hailo".
         out: A new or empty folder.
         int8: Quantise the network of an ONNX model.
         name: The prefix of C's files and functions; by default the rig's name.
@@ -134,6 +134,10 @@ def export(
         problem, _ = configured(source, gather(config, settings, problems), problems)
         make = maker(source, problem, controller)
     made = traced(make(), "What is exported")
+    if to == "hailo":
+        from poise.export import hailo
+
+        policy = hailo.require_plain(made)
     graph = lower(problem, made)
     model = onnx_model(graph)
     if int8:
@@ -152,7 +156,7 @@ def export(
 
     progress("Checking the export against it")
     files: Mapping[str, str | bytes]
-    code = None if to == "onnx" else CSource(graph, manifest, name or source.name)
+    code = CSource(graph, manifest, name or source.name) if to in ("c", "arduino") else None
     built = CLibrary(manifest, code.files) if code and compiler() else None
     error = _require_parity(built or Bundle(manifest, content), recording)
     comparison = None
@@ -160,6 +164,8 @@ def export(
         raise PoiseError("The exported C fails its own self-test, so nothing was written.")
     if code:
         files = code.files if to == "c" else code.arduino_library()
+    elif to == "hailo":
+        files = hailo.hailo_files(problem, policy, recording)
     else:
         if int8:
             progress("Calibrating int8 in closed loop")
@@ -207,9 +213,9 @@ def _require_parity(exported: Exported, recording: Recording) -> float:
 def _judged_int8(
     problem: Problem, original: Controller, bundle: Bundle, episodes: int, progress: Progress
 ) -> Comparison:
-    entrants = {"float": original, "int8": Hosted(lambda: bundle, "", bundle.period)}
+    entrants = {"float": original, "int8": adopted(problem, lambda: bundle)}
     varied = [scenario(problem, Suite(vary=True), {}, "varied")]
-    comparison = compare(problem, entrants, varied, episodes=episodes, seed=0, progress=progress)  # type: ignore[arg-type]
+    comparison = compare(problem, entrants, varied, episodes=episodes, seed=0, progress=progress)
     before, after = (result.successes for result in comparison.results)
     if before - after > _INT8_LOSS * episodes:
         raise PoiseError(

@@ -165,7 +165,15 @@ def _carry_out(
     write_record(folder.path / "results.json", "results", trained.as_json())
     from poise.views.report import write_report
 
-    write_report(folder.path, plan.source.name, problem, comparison, training.rows)
+    write_report(
+        folder.path,
+        plan.source.name,
+        problem,
+        comparison,
+        plan.scenarios[0],
+        seed,
+        rows=training.rows,
+    )
     return trained
 
 

@@ -166,9 +166,10 @@ def evaluate(
     *controllers: str,
     suite: str | None = None,
     sweep: list[str] | None = None,
-    episodes: int = 1000,
+    episodes: int | None = None,
     seed: int = 0,
     margins: bool = False,
+    twin: bool = False,
     out: Path | None = None,
     common: Common = Common(),
 ) -> int:
@@ -180,9 +181,10 @@ def evaluate(
             pid:kp=1,ki=2,kd=3, or your own function or class as FILE.py:NAME.
         suite: A named set of scenarios; by default the task's first.
         sweep: KEY=A,B,C changes only the plant. A value may be relative, as 0.7x. Repeatable.
-        episodes: Episodes for each controller in each scenario.
+        episodes: Episodes for each controller in each scenario: 1000, or 20 on a twin.
         seed: Chooses the episodes.
         margins: Also find how much delay and drift each controller survives.
+        twin: Run on the rig's twin, in place of its own equations.
         out: A folder for the results as CSV, and an HTML report.
     """
     progress(f"Loading {rig}")
@@ -197,6 +199,7 @@ def evaluate(
         episodes=episodes,
         seed=seed,
         margins=margins,
+        twin=twin,
         out=out,
         progress=progress,
     )
@@ -230,7 +233,7 @@ def export(
     Args:
         rig: A built-in rig or a Python file.
         controller: As for evaluate.
-        to: onnx, c or arduino.
+        to: onnx, c, arduino or hailo.
         out: A new or empty folder.
         int8: Quantise the network, for onnx.
         name: The prefix of the C files and functions; by default the rig's name.

@@ -13,7 +13,15 @@ from poise.core.compiling import compiled
 from poise.core.layout import Layout, joined, layout_of, names_of, pack, size_of, unpack
 from poise.core.simulator import Rest, Simulator
 
-_LEFT_OUT = ("resolution", "delay", "rate_limit", "dead_band", "stiction", "backlash", "acceleration_limit")
+_LEFT_OUT = (
+    "resolution",
+    "delay",
+    "rate_limit",
+    "dead_band",
+    "stiction",
+    "backlash",
+    "acceleration_limit",
+)
 
 
 @dataclass(frozen=True)

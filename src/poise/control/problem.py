@@ -12,6 +12,7 @@ import numpy as np
 from poise.control.equilibrium import DesignError, as_float32, equilibrium
 from poise.control.linear import DesignModel, Linearisation
 from poise.control.step_size import substeps_needed
+from poise.core.controller import Controller
 from poise.core.errors import Problems
 from poise.core.parameters import Range
 from poise.core.random import episode_seeds
@@ -94,6 +95,23 @@ class Problem:
         draft, seed = self._draft, tuple(words[0] for words in episode_seeds(0, "design", 1))
         found = jax.eval_shape(lambda: draft.sense(draft.begin(seed))[1])
         return {name: found[name].shape for name in (*self.rig.sensors, *found)}
+
+    def ignored_by(self, controller: Controller) -> frozenset[str]:
+        """The cameras and detectors that a controller does not read."""
+        optical = [name for name, sensor in self.rig.sensors.items() if sensor.optical]
+        if not optical or controller.needs_truth:
+            return frozenset(optical)
+        signals = {n: jax.ShapeDtypeStruct(shape, np.float32) for n, shape in self.signals.items()}
+
+        def step(seen: list[Any], others: Any) -> Any:
+            given = others | dict(zip(optical, seen, strict=True))
+            return controller.step(controller.reset(), given, self._draft.rest.command)
+
+        traced = jax.make_jaxpr(step)([signals[name] for name in optical], signals).jaxpr
+        used = {id(x) for x in (*traced.outvars, *(x for one in traced.eqns for x in one.invars))}
+        return frozenset(
+            n for n, x in zip(optical, traced.invars, strict=False) if id(x) not in used
+        )
 
     def unit(self, signal: str) -> str:
         """The unit of a measurement, reference or command."""

@@ -1,9 +1,12 @@
 """A rig: its parameters, equations, sensors and actuators."""
 
+import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar, Literal
 
+import jax
 import jax.numpy as jnp
 
 from poise.core.integrate import runge_kutta
@@ -13,6 +16,13 @@ from poise.core.signals import Actuator, Sensor, Signal
 from poise.core.state import State, wrap
 
 _State = State
+
+
+@functools.cache
+def _make_tree(detector: type) -> None:
+    """Let JAX carry a kind of detector's numbers. The runtime, which defines it, has no JAX."""
+    numbers = [field.name for field in dataclasses.fields(detector) if field.name != "camera"]
+    jax.tree_util.register_dataclass(detector, numbers, ["camera"])
 
 
 class Rig(Described):
@@ -88,7 +98,10 @@ class Rig(Described):
     @property
     def detectors(self) -> dict[str, Any]:
         """The detector of each sensor that has one, set up for this rig's parameters."""
-        return {name: one.detector(self) for name, one in self.sensors.items() if one.detector}
+        made = {name: one.detector(self) for name, one in self.sensors.items() if one.detector}
+        for detector in made.values():
+            _make_tree(type(detector))
+        return made
 
     def effects(self, signal: str) -> SimpleNamespace:
         """The settings of a sensor or actuator. An effect that it lacks is None."""

@@ -20,6 +20,8 @@ from poise.core.units import quantity
 LANES = 128
 """Episodes a batch. One size for every count means one compilation."""
 _STEPS_A_BATCH = 2**23
+_CAMERA_LANES = 32
+"""So few frames stay in a processor's cache."""
 
 
 class Scores(NamedTuple):
@@ -98,6 +100,10 @@ def run_episodes(
 ) -> tuple[Scores, Trace]:
     """The scores of one episode for each seed, and the first episode's trace."""
     simulator = simulator.at_period(controller.period)
+    if any(sensor.image for sensor in simulator.rig.sensors.values()):
+        memory = jax.tree.leaves(jax.eval_shape(lambda: controller.reset()))
+        keeps_frames = any(one.ndim > 2 for one in memory)
+        lanes = min(lanes, _CAMERA_LANES) if keeps_frames or simulator.detects else lanes
     lanes = max(1, min(lanes, _STEPS_A_BATCH // simulator.decisions))
 
     def run(job: tuple[int, tuple[Simulator, Seed]]) -> tuple[Scores, Trace | None]:

@@ -1,7 +1,6 @@
 """From true state to what a sensor reports."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -24,24 +23,26 @@ def lateness(rig: Rig, sensor: str, jitter_share: Any) -> Any:
 def holds(rig: Rig, sensor: str) -> bool:
     """Whether a sensor's last reading is ever given again."""
     given = rig.effects(sensor)
-    return any(one is not None for one in (given.period, given.dropout, rig.sensors[sensor].detector))
+    return any(
+        one is not None for one in (given.period, given.dropout, rig.sensors[sensor].detector)
+    )
 
 
 def detected(detector: Any, frame: Any, shape: tuple[int, ...]) -> Any:
     """What a detector finds in a frame. It runs on the host, called from compiled code."""
 
-    def on_host(numbers: dict[str, Any], frames: Any) -> np.ndarray:
-        numbers, frames = jax.tree.map(np.asarray, (numbers, frames))
+    def on_host(detectors: Any, frames: Any) -> np.ndarray:
+        numbers, structure = jax.tree.flatten(jax.tree.map(np.asarray, detectors))
+        frames = np.asarray(frames)
         found = [
-            replace(detector, **{name: x[index] for name, x in numbers.items()}).find(frames[index])
+            structure.unflatten([each[index] for each in numbers]).find(frames[index])
             for index in np.ndindex(frames.shape[:-3])
         ]
         return np.array(found, np.float32).reshape(frames.shape[:-3] + shape)
 
     frame = jnp.round(jnp.clip(frame, 0, 1) * 255).astype(jnp.uint8)
-    numbers = {name: jnp.asarray(value) for name, value in detector.numbers.items()}
     result = jax.ShapeDtypeStruct(shape, jnp.float32)
-    return jax.pure_callback(on_host, result, numbers, frame, vmap_method="broadcast_all")
+    return jax.pure_callback(on_host, result, detector, frame, vmap_method="broadcast_all")
 
 
 def measure(

@@ -58,7 +58,9 @@ class Signal:
 _UNITS = dict.fromkeys(("delay", "jitter", "period", "lag"), "s")
 _UNITS |= {"dropout": "", "rate_limit": "{}/s", "acceleration_limit": "{}/s^2"}
 _BOUNDS = dict.fromkeys(("low", "high"), (-math.inf, math.inf)) | {"dropout": (0.0, 1.0)}
-_BOUNDS |= dict.fromkeys(("limit", "period", "rate_limit", "acceleration_limit"), (ABOVE_ZERO, math.inf))
+_BOUNDS |= dict.fromkeys(
+    ("limit", "period", "rate_limit", "acceleration_limit"), (ABOVE_ZERO, math.inf)
+)
 
 
 class Sensor(Signal):

@@ -44,7 +44,7 @@ class Stepper:
         def example() -> tuple[Any, Any, Any]:
             world, signals = simulator.sense(simulator.begin((jnp.uint32(0), jnp.uint32(0)), 0))
             step, reward, diverged = simulator.advance(world, world.applied)[1]
-            return _split(world)[1], signals, Trace(step, signals, reward, diverged, diverged)
+            return _split(world)[1], signals, Trace(step, {}, reward, diverged, diverged)
 
         blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(example))
         self._world = ravel_pytree(blank[0])[1]
@@ -52,28 +52,29 @@ class Stepper:
         self.signals: Layout = layout_of({name: blank[1][name] for name in order})
         self.width = size_of(self.signals)
         self._trace = ravel_pytree(blank[2])[1]
-        self._begin = compiled(jax.vmap(self._begin_one, (None, 0, 0, None)))
-        self._step = compiled(jax.vmap(self._step_one, (None, 0, 0)))
+        self._begin = compiled(jax.vmap(self._begin_one, (None, 0, 0, None, 0)))
+        self._step = compiled(jax.vmap(self._step_one, (None, 0, 0, 0, 0)))
         self._judge = compiled(self._judge_one)
         self._carried: Any = None
 
-    def _sensed(self, simulator: Simulator, world: World) -> tuple[Any, Any]:
-        world, signals = simulator.sense(world)
+    def _sensed(self, simulator: Simulator, world: World, samples: Any) -> tuple[Any, Any]:
+        world, signals = simulator.sense(world, samples)
         whole, rest = _split(world)
         flat = jnp.concatenate([signals[name].ravel() for name, _ in self.signals])
-        return (whole, ravel_pytree(rest)[0], flat), flat
+        return (whole, ravel_pytree(rest)[0]), flat
 
-    def _begin_one(self, pool: Any, seed: Seed, row: Any, given: Any) -> tuple[Any, Any]:
+    def _begin_one(self, pool: Any, seed: Seed, row: Any, given: Any, samples: Any) -> Any:
         simulator = dataclasses.replace(self.simulator, pool=pool)
-        return self._sensed(simulator, simulator.begin(seed, row, given))
+        return self._sensed(simulator, simulator.begin(seed, row, given), samples)
 
-    def _step_one(self, pool: Any, carried: Any, command: Any) -> tuple[Any, Any]:
-        simulator, (whole, rest, signals) = dataclasses.replace(self.simulator, pool=pool), carried
+    def _step_one(self, pool: Any, carried: Any, command: Any, reached: Any, samples: Any) -> Any:
+        simulator, (whole, rest) = dataclasses.replace(self.simulator, pool=pool), carried
         row, tick = whole[2].astype(jnp.int32), whole[3].astype(jnp.int32)
         world = self._world(rest)._replace(seed=(whole[0], whole[1]), row=row, tick=tick)
-        world, (step, reward, diverged) = simulator.advance(world, unpack(command, self.commands))
-        record = Trace(step, unpack(signals, self.signals), reward, jnp.ones((), bool), diverged)
-        carried, signals = self._sensed(simulator, world)
+        commands = unpack(command, self.commands)
+        world, (step, reward, diverged) = simulator.advance(world, commands, reached)
+        record = Trace(step, {}, reward, jnp.ones((), bool), diverged)
+        carried, signals = self._sensed(simulator, world, samples)
         outcome = jnp.stack([reward, step.failed, step.finished])
         return carried, jnp.concatenate([signals, outcome, ravel_pytree(record)[0]])
 
@@ -84,7 +85,11 @@ class Stepper:
         return score(dataclasses.replace(self.simulator, pool=pool), trace, seed, 0), trace
 
     def begin(
-        self, seeds: Seed, only: np.ndarray | None = None, given: Mapping[str, Any] | None = None
+        self,
+        seeds: Seed,
+        only: np.ndarray | None = None,
+        given: Mapping[str, Any] | None = None,
+        samples: Any = None,
     ) -> np.ndarray:
         """Start an episode in every lane, or `only` in some, and return every lane's signals."""
         lanes = np.arange(len(seeds[0]), dtype=np.int32)
@@ -95,24 +100,27 @@ class Stepper:
                 name: jnp.asarray(self._pool[name]).at[chosen].set(x) for name, x in pool.items()
             }
         self._pool = jax.device_put(pool)
-        carried, _ = self._begin(self._pool, seeds, lanes, dict(given or {}))
+        carried, signals = self._begin(self._pool, seeds, lanes, dict(given or {}), samples)
         if only is not None:
-            carried = jax.tree.map(
-                functools.partial(np.where, only[:, None]), carried, self._carried
-            )
-        self._carried = carried
-        return np.asarray(carried[2])
+            before = self._carried, self._latest[:, : self.width]
+            where = functools.partial(np.where, only[:, None])
+            carried, signals = jax.tree.map(where, (carried, signals), before)
+        self._carried, self._latest = carried, np.asarray(signals)
+        return self._latest
 
-    def step(self, commands: np.ndarray) -> np.ndarray:
-        """Carry out a row of commands in each lane, and return the rows of results."""
-        self._carried, results = self._step(self._pool, self._carried, commands)
-        return np.asarray(results)
+    def step(self, commands: np.ndarray, reached: Any = None, samples: Any = None) -> np.ndarray:
+        """Carry out a row of commands in each lane, and return the rows of results.
+
+        The state `reached` and the sensors' `samples` come from a twin, if there is one.
+        """
+        self._carried, results = self._step(self._pool, self._carried, commands, reached, samples)
+        self._latest = np.asarray(results)
+        return self._latest
 
     def state(self, lane: int) -> Any:
         return jax.device_get(self._world(self._carried[1][lane]).state)
 
-    def judge(self, results: list[np.ndarray], seed: Seed) -> tuple[Scores, Trace]:
-        """The scores and the trace of an episode in the first lane, from its rows of results."""
-        records = np.array(results)[:, self.width + 3 :]
-        padded = np.pad(records, ((0, self.decisions - len(records)), (0, 0)), "edge")
+    def judge(self, records: list[np.ndarray], seed: Seed) -> tuple[Scores, Trace]:
+        """The scores and the trace of an episode in the first lane, from its steps' records."""
+        padded = np.pad(np.array(records), ((0, self.decisions - len(records)), (0, 0)), "edge")
         return jax.device_get(self._judge(self._pool, padded, len(records), seed))

@@ -134,6 +134,7 @@ def adopted(problem: Problem, load: Callable[[], Any]) -> Entrant:
                 lambda: thing,
                 "it is a bundle. Name the run or baseline that it came from.",
                 thing.period,
+                frozenset(thing.manifest["ignored"]),
             )
         function = getattr(thing, "step", thing)
         if not callable(function):

@@ -1,5 +1,6 @@
 """Controllers side by side on the same episodes."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
@@ -18,7 +19,9 @@ from poise.evaluation.hosted import Hosted, run_hosted
 from poise.evaluation.margins import Margin, deepest, margin, margin_parameters
 from poise.evaluation.misses import misses_in_words
 from poise.evaluation.scenarios import Scenario, plants
-from poise.evaluation.statistics import clearly_higher, summary, wilson
+from poise.evaluation.statistics import clearly_higher, paired_difference, summary, wilson
+from poise.evaluation.twins import TwinDevice, on_host
+from poise.runtime import Twin
 
 MAX_EPISODES = 1_000_000
 MAX_TICKS = 5e10
@@ -49,6 +52,10 @@ class Result:
     """What went wrong, if the controller raised or the numbers stopped being finite."""
     misses: str | None = None
     """How the episodes that did not succeed ended, and what sets them apart."""
+    difference: tuple[float, float, float] | None = None
+    """Its success rate less the first controller's, paired, and the ends of the 95% interval."""
+    detector: str | None = None
+    """For a controller that reads one: "opencv" on rendered frames, or the "stand-in"."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +74,13 @@ class Comparison:
     """Each controller's first episode of the first scenario."""
     first_miss: Trace | None = field(repr=False)
     """The first episode of that scenario in which the best controller did not succeed."""
+    twin: bool = False
+    """Whether the episodes were on the rig's twin."""
 
     def as_json(self) -> dict[str, Any]:
         return {
             "results": [asdict(result) for result in self.results],
+            "twin": self.twin,
             "best": self.best,
             "tied": self.tied,
             "units": self.units,
@@ -98,13 +108,22 @@ class _Judged(NamedTuple):
 
 
 def _judged(
-    name: str, controller: Entrant, scenario: str, simulator: Simulator, seeds: Seed
+    name: str,
+    controller: Entrant,
+    scenario: str,
+    simulator: Simulator,
+    seeds: Seed,
+    twin: Twin | None,
 ) -> _Judged:
     episodes, error = len(seeds[0]), None
     if isinstance(controller, Broken):
         result = Result(name, scenario, episodes, 0, wilson(0, episodes), {}, controller.error)
         return _Judged(result, np.zeros(episodes), np.zeros(episodes), {}, None)
-    if isinstance(controller, Hosted):
+    if twin is not None:
+        hosted = controller if isinstance(controller, Hosted) else on_host(simulator, controller)
+        device = functools.partial(TwinDevice, twin)
+        scores, trace, error = run_hosted(replace(simulator, detects=False), hosted, seeds, device)
+    elif isinstance(controller, Hosted):
         scores, trace, error = run_hosted(simulator, controller, seeds)
     else:
         scores, trace = run_episodes(simulator, controller, seeds)
@@ -143,6 +162,18 @@ def _ranking(judged: Mapping[str, list[_Judged]]) -> tuple[str | None, list[str]
     return best, [name for name in judged if name != best and not beaten(name)]
 
 
+def _detector(problem: Problem, controller: Entrant, twin: bool) -> str | None:
+    if isinstance(controller, Broken) or not (detectors := problem.rig.detectors):
+        return None
+    ignored = (
+        controller.ignores if isinstance(controller, Hosted) else problem.ignored_by(controller)
+    )
+    cameras = [one.camera for name, one in detectors.items() if name not in ignored]
+    if not cameras:
+        return None
+    return "opencv" if twin or problem.rig.sensors.keys() >= set(cameras) else "stand-in"
+
+
 def compare(
     problem: Problem,
     controllers: Mapping[str, Entrant],
@@ -151,6 +182,7 @@ def compare(
     episodes: int,
     seed: int,
     margins: bool = False,
+    twin: Twin | None = None,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Comparison:
     """Run every controller through the same starts, noise and disturbances of every scenario."""
@@ -158,12 +190,19 @@ def compare(
     seeds = episode_seeds(seed, "evaluation", episodes)
     simulators = plants(problem, chosen, deepest(problem) if margins else 1)
     traced = {name: one for name, one in controllers.items() if isinstance(one, Controller)}
+    if twin is not None:
+        blind = Broken("it is a teacher that needs the simulator's true state, so not on the twin.")
+        controllers = {**controllers, **{n: blind for n, c in traced.items() if c.needs_truth}}
+        traced = {}
 
     def judge(job: tuple[int, str]) -> _Judged:
         index, name = job
-        if isinstance(controllers[name], Hosted):
-            progress(f"{name} in {chosen[index].name}: plain Python, so one episode at a time")
-        found = _judged(name, controllers[name], chosen[index].name, simulators[index], seeds)
+        scenario = chosen[index].name
+        if twin is not None or isinstance(controllers[name], Hosted):
+            progress(
+                f"{name} in {scenario}: {'on the twin' if twin else 'plain Python'}, so one episode at a time"
+            )
+        found = _judged(name, controllers[name], scenario, simulators[index], seeds, twin)
         return found._replace(trace=None) if index else found
 
     progress(f"Evaluating {', '.join(controllers)} on {episodes:,} episodes a scenario")
@@ -184,12 +223,18 @@ def compare(
         )
     everything = [one for own in judged.values() for one in own]
     units = {key: unit for one in everything for key, unit in one.units.items()}
-    results = [
-        replace(one.result, metrics=dict.fromkeys(units) | one.result.metrics) for one in everything
-    ]
+    results, firsts = [], next(iter(judged.values()))
+    for name, own in judged.items():
+        detector = _detector(problem, controllers[name], twin is not None)
+        for one, first in zip(own, firsts, strict=True):
+            paired = None if one is first else paired_difference(one.succeeded, first.succeeded)
+            metrics = dict.fromkeys(units) | one.result.metrics
+            results.append(
+                replace(one.result, metrics=metrics, difference=paired, detector=detector)
+            )
     traces = {name: own[0].trace for name, own in judged.items() if own[0].trace is not None}
     (best, tied), first_miss = _ranking(judged), None
     if best in traced and len(missed := np.flatnonzero(~judged[best][0].succeeded)):
         alone = seeds[0][missed[:1]], seeds[1][missed[:1]]
         first_miss = run_episodes(simulators[0], traced[best], alone)[1]
-    return Comparison(results, units, best, tied, found, traces, first_miss)
+    return Comparison(results, units, best, tied, found, traces, first_miss, twin is not None)

@@ -1,5 +1,6 @@
 """Judging a controller that is plain Python, through the runtime's host loop."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -25,16 +26,23 @@ class Hosted:
     """Called for each episode."""
     reason: str
     period: float | None = None
+    ignores: frozenset[str] = frozenset()
+    """Cameras and detectors that it is known not to read."""
 
 
 class SimulatedDevice:
     """One episode of the simulator, behind the runtime's device interface."""
 
-    def __init__(self, stepper: Stepper, seed: Seed) -> None:
+    def __init__(self, stepper: Stepper, seed: Seed, samples: Any = None) -> None:
         self._stepper = stepper
-        self._signals = stepper.begin((np.array([seed[0]]), np.array([seed[1]])))[0]
-        self.results: list[np.ndarray] = []
+        seeds = np.array([seed[0]]), np.array([seed[1]])
+        self._signals = stepper.begin(seeds, samples=samples)[0]
+        self.records: list[np.ndarray] = []
         self.over = False
+
+    def _outside(self, commands: Mapping[str, Any]) -> dict[str, Any]:
+        """What a twin adds to the simulator's step."""
+        return {}
 
     def read(self) -> dict[str, Any]:
         signals = unpack(self._signals, self._stepper.signals)
@@ -45,29 +53,34 @@ class SimulatedDevice:
         row = np.concatenate(
             [commands[name] for name, _ in stepper.commands], None, dtype=np.float32
         )
-        self._signals = results = stepper.step(row[None])[0]
-        self.results.append(results)
+        self._signals = results = stepper.step(row[None], **self._outside(commands))[0]
+        self.records.append(results[stepper.width + 3 :].copy())
         _, failed, finished = results[stepper.width : stepper.width + 3]
-        self.over = bool(failed or finished) or len(self.results) == stepper.decisions
+        self.over = bool(failed or finished) or len(self.records) == stepper.decisions
 
     def safe(self) -> None:
         """An episode that is stopped early ends as a failure."""
         if not self.over:
             broken = np.full((1, size_of(self._stepper.commands)), np.nan, np.float32)
-            self.results.append(self._stepper.step(broken)[0])
+            self.records.append(self._stepper.step(broken)[0, self._stepper.width + 3 :])
             self.over = True
 
 
 def run_hosted(
-    simulator: Simulator, hosted: Hosted, seeds: Seed
+    simulator: Simulator,
+    hosted: Hosted,
+    seeds: Seed,
+    open_device: Callable[[Stepper, Seed], SimulatedDevice] = SimulatedDevice,
 ) -> tuple[Scores, Trace, str | None]:
     """As `run_episodes`, and the first error. An episode in which the controller raises fails."""
     simulator = simulator.at_period(hosted.period)
-    stepper, rig = Stepper(simulator), simulator.rig
+    rig = simulator.rig
+    detects = simulator.detects and not hosted.ignores.issuperset(rig.detectors)
+    stepper = Stepper(dataclasses.replace(simulator, detects=detects))
     limits = {name: rig.limits(name) for name in rig.actuators}
     scores, example, first_error = [], None, None
     for seed in zip(*seeds, strict=True):
-        device = SimulatedDevice(stepper, seed)
+        device = open_device(stepper, seed)
         try:
             run_loop(
                 device,
@@ -82,7 +95,7 @@ def run_hosted(
             first_error = first_error or (
                 str(error) if isinstance(error, Fault) else explain(error)
             )
-        found, trace = stepper.judge(device.results, seed)
+        found, trace = stepper.judge(device.records, seed)
         scores.append(found)
         example = example or trace
     assert example is not None

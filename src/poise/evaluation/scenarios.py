@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from poise.control.problem import Problem
+from poise.core.compiling import compiled
+from poise.core.random import episode_seeds
 from poise.core.errors import InputError, Problems
 from poise.core.parameters import Range
 from poise.core.rig import Rig
@@ -120,3 +122,11 @@ def plants(problem: Problem, chosen: Sequence[Scenario], depth: int = 1) -> list
         )
         for one in chosen
     ]
+
+
+def first_episode(problem: Problem, chosen: Scenario, seed: int) -> tuple[Rig, Task]:
+    """The rig and the task, with their parameters and tables, in an evaluation's first episode."""
+    simulator, seeds = plants(problem, [chosen])[0], episode_seeds(seed, "evaluation", 1)
+    simulator = dataclasses.replace(simulator, pool=simulator.tables_for(seeds))
+    drawn = compiled(lambda plant: plant.begin((seeds[0][0], seeds[1][0]), 0).drawn)(simulator)
+    return simulator.parts({name: float(value) for name, value in drawn.items()}, 0)

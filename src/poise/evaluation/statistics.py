@@ -24,6 +24,16 @@ def clearly_higher(first: np.ndarray, second: np.ndarray) -> bool:
     return len(gain) > 1 and bool(gain.mean() > _Z * gain.std(ddof=1) / math.sqrt(len(gain)))
 
 
+def paired_difference(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
+    """The first's success rate less the second's on the same episodes, and the ends of its 95%
+    interval. That is Bonett and Price's, which holds even where the two never differ."""
+    first, second = np.asarray(first, bool), np.asarray(second, bool)
+    won, lost, count = int(np.sum(first & ~second)), int(np.sum(second & ~first)), len(first)
+    centre = (won - lost) / (count + 2)
+    half = _Z * math.sqrt(((won + lost + 2) / (count + 2) - centre**2) / (count + 2))
+    return (won - lost) / count, max(centre - half, -1.0), min(centre + half, 1.0)
+
+
 def summary(metric: Metric, failed: np.ndarray) -> float | None:
     """A metric over the episodes that count for it, or None if there are none."""
     values = np.asarray(metric.value, float)

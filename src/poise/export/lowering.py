@@ -216,14 +216,21 @@ def lower_step(
     )
 
 
+def signals_for(problem: Problem, controller: Controller) -> dict[str, tuple[int, ...]]:
+    """What an export takes: every signal but the cameras and detectors that it does not read."""
+    ignored = problem.ignored_by(controller)
+    return {name: shape for name, shape in problem.signals.items() if name not in ignored}
+
+
 def limited_step(
     problem: Problem, controller: Controller
 ) -> Callable[[Any, Any, Any], tuple[Any, Any]]:
     """The controller's step, and then the actuators' limits, as the simulator applies them."""
     rig = problem.rig
+    blank = {name: np.zeros(shape, np.float32) for name, shape in problem.signals.items()}
 
     def step(memory: Any, signals: Any, applied: Any) -> tuple[Any, Any]:
-        memory, wanted = controller.step(memory, signals, applied)
+        memory, wanted = controller.step(memory, blank | signals, applied)
         commands = {}
         for name in rig.actuators:
             value = jnp.asarray(wanted[name], jnp.float32)
@@ -243,5 +250,8 @@ def lower(problem: Problem, controller: Controller) -> Graph:
         )
     commands = {name: actuator.shape for name, actuator in problem.rig.actuators.items()}
     return lower_step(
-        limited_step(problem, controller), controller.reset(), problem.signals, commands
+        limited_step(problem, controller),
+        controller.reset(),
+        signals_for(problem, controller),
+        commands,
     )

@@ -30,6 +30,7 @@ def manifest_for(
             "possible": possible(rig, name),
         }
         for name, one in interface["signals"].items()
+        if name in graph.signals
     }
     commands = {}
     for name, one in interface["commands"].items():
@@ -57,6 +58,8 @@ def manifest_for(
         "period": recording.period,
         "rig_period": interface["period"],
         "signals": signals,
+        "ignored": [name for name in problem.signals if name not in signals],
+        "detectors": {name: one.as_json() for name, one in rig.detectors.items()},
         "commands": commands,
         "memory": memory,
         "self_test": {"tolerance": TOLERANCE, **as_lists(recording.self_test())},

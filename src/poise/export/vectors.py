@@ -1,6 +1,7 @@
 """What the simulator shows a controller and what it answers, which exports are held to."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -14,19 +15,21 @@ from poise.core.random import Seed, episode_seeds, host_generator
 from poise.core.rig import Rig
 from poise.core.rollout import episode
 from poise.core.simulator import Simulator
-from poise.export.lowering import limited_step
+from poise.export.lowering import limited_step, signals_for
 
 TOLERANCE = 1e-4
 """How far an export's command may be from the simulator's, as a share of the actuator's range."""
-_NUMBERS_KEPT = 2**24
+_NUMBERS_KEPT = 2**25
 
 
-@compiled
-def _signals(simulator: Simulator, controller: Controller, seeds: Seed) -> tuple[Any, Any]:
+@functools.partial(compiled, static_argnums=0)
+def _signals(
+    names: tuple[str, ...], simulator: Simulator, controller: Controller, seeds: Seed
+) -> tuple[Any, Any]:
     trace = jax.vmap(lambda seed, row: episode(simulator, controller, seed, row))(
         seeds, jnp.arange(len(seeds[0]))
     )
-    return trace.signals, trace.live
+    return {name: trace.signals[name] for name in names}, trace.live
 
 
 def possible(rig: Rig, signal: str) -> tuple[float, float] | None:
@@ -45,16 +48,17 @@ class Recording:
         self._problem, self._controller = problem, controller
         simulator = problem.simulator.at_period(controller.period)
         self.period = simulator.period
-        self._numbers = sum(int(np.prod(shape)) for shape in problem.signals.values())
+        shapes = signals_for(problem, controller)
+        self._numbers = max(sum(int(np.prod(shape)) for shape in shapes.values()), 1)
         seeds = episode_seeds(
             0,
             "export",
             int(np.clip(_NUMBERS_KEPT // (self._numbers * simulator.decisions), 3, 128)),
         )
         simulator = dataclasses.replace(simulator, pool=simulator.tables_for(seeds))
-        signals, live = jax.device_get(_signals(simulator, controller, seeds))
+        signals, live = jax.device_get(_signals(tuple(shapes), simulator, controller, seeds))
         self.episodes = [
-            {name: signals[name][k][live[k]] for name in problem.signals} for k in range(len(live))
+            {name: signals[name][k][live[k]] for name in shapes} for k in range(len(live))
         ]
         self.seen = {
             name: (float(x[live].min()), float(x[live].max())) for name, x in signals.items()
@@ -85,6 +89,8 @@ class Recording:
                     growth, 4 * (high - low) * directions[name]
                 )
                 bounds = (0, 1) if sensor and sensor.image else possible(self._problem.rig, name)
+                if sensor and sensor.image:  # short to write down, and exact in any precision
+                    pushed = np.round(pushed * 64) / 64
                 stretch[name] = np.float32(pushed.clip(*bounds) if bounds else pushed)
             stretches.append(stretch | {"": np.arange(length) == 0})
             total += length

@@ -11,7 +11,16 @@ from poise.core.compiling import compiled
 from poise.core.errors import InputError
 from poise.core.parameters import option
 from poise.learn.descent import Learner, descend, new_learner
-from poise.learn.experience import Arena, Inputs, collect, minibatches, pieces_of, refreshed, replay, rows_of
+from poise.learn.experience import (
+    Arena,
+    Inputs,
+    collect,
+    minibatches,
+    pieces_of,
+    refreshed,
+    replay,
+    rows_of,
+)
 from poise.learn.policy import Normaliser, Policy
 from poise.learn.stage import Context, Stage, Trainer
 

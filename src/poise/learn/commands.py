@@ -79,9 +79,11 @@ def command_map(
     actuators = [rig.actuators[name] for name in names_of(layout)]
     lowest, highest = np.array([one.travel for one in actuators]).T
     centre = vector_of(rest.inputs, layout)
-    if any(one.mode == "absolute" for one in actuators) or not np.allclose(
-        centre - lowest, highest - centre
-    ) or not np.isfinite(highest).all():
+    if (
+        any(one.mode == "absolute" for one in actuators)
+        or not np.allclose(centre - lowest, highest - centre)
+        or not np.isfinite(highest).all()
+    ):
         raise InputError(
             "policy.positions needs rate or increment actuators that rest in the middle of a "
             "declared travel=."

@@ -78,7 +78,9 @@ def _all_steps(
 
 
 @functools.partial(compiled, static_argnums=0)
-def _one_step(orthogonal: bool, learner: Learner, found: list[Any], rate: Any) -> tuple[Learner, Any]:
+def _one_step(
+    orthogonal: bool, learner: Learner, found: list[Any], rate: Any
+) -> tuple[Learner, Any]:
     flat, unflatten = ravel_pytree(learner.weights)
     gradient, figure = jax.tree.map(lambda *each: sum(each) / len(each), *found)
     flat, optimiser = _step(flat, learner.optimiser, gradient, rate, unflatten, orthogonal)

@@ -119,7 +119,9 @@ class PpoTrainer(Trainer):
     def __init__(self, stage: Ppo, context: Context) -> None:
         super().__init__(stage, context, None)
         trained = self._first is context.policy
-        self.warm_up = min(stage.warm_up, self.updates // 2) if trained and not stage.shared_trunk else 0
+        self.warm_up = (
+            min(stage.warm_up, self.updates // 2) if trained and not stage.shared_trunk else 0
+        )
         ahead = min(
             max(context.problem.simulator.at_period(self._first.period).decisions / 5, 20), 200
         )

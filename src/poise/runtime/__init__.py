@@ -3,6 +3,9 @@
 from .bundle import Bundle, BundleError, load
 from .detectors import BallDetector, Detector, mapped
 from .loop import Clock, Device, Fault, HostController, SimulatedClock, run_loop
+from .objects import named_object
+from .ramp import ramped
+from .twin import Episode, Twin
 
 __all__ = [
     "BallDetector",
@@ -11,10 +14,14 @@ __all__ = [
     "Clock",
     "Detector",
     "Device",
+    "Episode",
     "Fault",
     "HostController",
     "SimulatedClock",
+    "Twin",
     "load",
     "mapped",
+    "named_object",
+    "ramped",
     "run_loop",
 ]

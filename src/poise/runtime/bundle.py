@@ -106,7 +106,7 @@ class Bundle(Exported):
 
     def inputs(self, signals: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """All that the model takes for the next step."""
-        if signals.keys() != self._signals.keys():
+        if signals.keys() - self.manifest["ignored"] != self._signals.keys():
             raise TypeError(f"step takes {', '.join(self._signals)}, not {', '.join(signals)}.")
         if (
             not isinstance(self.applied, Mapping)

@@ -6,7 +6,7 @@ half heights from its centre, so that a detector's settings hold at any resoluti
 
 import abc
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,10 +63,6 @@ class Detector(abc.ABC):
     @abc.abstractmethod
     def find(self, frame: np.ndarray) -> np.ndarray:
         """The reading, or NaN for "not found", upon which the last one is held."""
-
-    @property
-    def numbers(self) -> dict[str, Any]:
-        return {one.name: getattr(self, one.name) for one in fields(self) if one.name != "camera"}
 
     def as_json(self) -> dict[str, Any]:
         settings = {name: np.asarray(value).tolist() for name, value in asdict(self).items()}

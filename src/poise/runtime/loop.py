@@ -52,7 +52,11 @@ class SimulatedClock:
 
 
 class Fault(Exception):
-    """A controller cannot be run, or its command cannot be carried out."""
+    """A controller cannot be run, or its command cannot be carried out. `name` is the kind."""
+
+    def __init__(self, message: str, name: str = "controller") -> None:
+        super().__init__(message)
+        self.name = name
 
 
 def require_period(own: float | None, period: float) -> None:

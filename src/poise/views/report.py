@@ -9,6 +9,8 @@ from typing import Any
 from poise.control.problem import Problem
 from poise.core.files import write_whole
 from poise.evaluation.comparison import Comparison
+from poise.core.trace import Trace
+from poise.evaluation.scenarios import Scenario, first_episode
 from poise.views.animation import comparison_gif
 from poise.views.plots import comparison_png
 from poise.views.tables import Table, results_csv, tables, verdict
@@ -39,9 +41,17 @@ def write_report(
     name: str,
     problem: Problem,
     comparison: Comparison,
+    scenario: Scenario,
+    seed: int,
+    *,
     rows: Sequence[Mapping[str, Any]] = (),
+    beside: Mapping[str, Trace] | None = None,
 ) -> None:
-    """Write the CSV, the plot, any animation and the page. `rows` are those of training."""
+    """Write the CSV, the plot, any animation and the page.
+
+    The traces are of the first episode of `scenario` with `seed`. `rows` are those of training, and
+    `beside` holds the model and its twin under the same commands.
+    """
     write_whole(folder / "results.csv", results_csv(comparison).encode())
     plot = comparison_png(problem, comparison, rows)
     write_whole(folder / "plot.png", plot)
@@ -53,7 +63,13 @@ def write_report(
         *map(_table, tables(comparison)),
         _picture("Plots", "png", plot),
     ]
-    if animation := comparison_gif(problem.rig, problem.task, comparison.traces):
-        write_whole(folder / "animation.gif", animation)
-        parts.append(_picture("First episode of the first scenario", "gif", animation))
+    rig, task = first_episode(problem, scenario, seed)
+    films = {
+        "animation.gif": ("First episode of the first scenario", comparison.traces),
+        "twin.gif": ("The model and its twin under the same commands", beside or {}),
+    }
+    for file, (title, traces) in films.items():
+        if animation := comparison_gif(rig, task, traces):
+            write_whole(folder / file, animation)
+            parts.append(_picture(title, "gif", animation))
     write_whole(folder / "report.html", "\n".join([*parts, "</html>\n"]).encode())

@@ -5,9 +5,16 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from poise.core.units import quantity
 from poise.evaluation.comparison import Comparison
 from poise.evaluation.margins import SURVIVES, Margin
+
+_DETECTORS = {
+    "opencv": "read from the OpenCV detector, on rendered frames",
+    "stand-in": "read from the detector's stand-in, with no frames rendered",
+}
 
 
 class Table(NamedTuple):
@@ -37,6 +44,20 @@ def results_table(comparison: Comparison) -> Table:
     return Table("Results", ["controller", "scenario", "successes", "95% interval", *names], rows)
 
 
+def differences_table(comparison: Comparison) -> Table:
+    rows = [
+        [
+            one.controller,
+            one.scenario,
+            "{:+.1f} ({:+.1f} to {:+.1f})".format(*np.multiply(one.difference, 100)),
+        ]
+        for one in comparison.results
+        if one.difference and one.difference[0]
+    ]
+    title = f"Successes less those of {comparison.results[0].controller}, on the same episodes"
+    return Table(title, ["controller", "scenario", "points (95% interval)"], rows)
+
+
 def _span(margin: Margin) -> str:
     if margin.low is None or margin.high is None:
         return "fails as it is"
@@ -58,13 +79,18 @@ def margins_table(comparison: Comparison) -> Table:
 
 
 def tables(comparison: Comparison) -> list[Table]:
-    return [table for table in (results_table(comparison), margins_table(comparison)) if table.rows]
+    every = (make(comparison) for make in (results_table, differences_table, margins_table))
+    return [table for table in every if table.rows]
 
 
 def verdict(comparison: Comparison) -> list[str]:
     """Which controller is best, and anything that went wrong."""
     errors = {r.controller: r.error for r in reversed(comparison.results) if r.error}
     lines = [f"{name} failed: {error}" for name, error in reversed(errors.items())]
+    lines += ["These episodes were on the twin."] * comparison.twin
+    for kind, how in _DETECTORS.items():
+        if names := dict.fromkeys(r.controller for r in comparison.results if r.detector == kind):
+            lines.append(f"{', '.join(names)}: {how}.")
     if comparison.best is None:
         lines.append("No controller succeeded in any episode.")
     elif len({result.controller for result in comparison.results}) > 1:

@@ -21,7 +21,11 @@ class Gains(NamedTuple):
     steepest: float
 
 
-SEARCHED = {0.0: Gains(2.3681, 1.0604, 0.5145, 0.3181, 0.6083), 0.1: Gains(0.562, 1.189, 0.3707, 0.0489, 0.3667)}
+SEARCHED = {
+    0.0: Gains(2.441, 1.0609, 0.488, 0.2763, 0.4964),
+    0.05: Gains(1.9163, 1.2809, 0.8308, 0.437, 0.4929),
+    0.1: Gains(0.8782, 1.1322, 0.5863, 0.1096, 0.3965),
+}
 """For each delay, from `benchmarks/balancer_pd_search.py`."""
 
 
@@ -61,5 +65,8 @@ def pd(problem: poise.Problem, gains: Gains | None = None) -> BalancerPd:
     table = jnp.array(list(SEARCHED.values())).T
     found = [float(jnp.interp(rig.delay, jnp.array(list(SEARCHED)), row)) for row in table]
     return BalancerPd(
-        rig.decision_period, tuple(gains or found), tuple(rig.linkage), rig.limits("crank_angles")[1]
+        rig.decision_period,
+        tuple(gains or found),
+        tuple(rig.linkage),
+        rig.limits("crank_angles")[1],
     )

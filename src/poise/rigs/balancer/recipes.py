@@ -79,7 +79,7 @@ RECIPES = {
             policy=poise.PolicyPlan(
                 features=poise.pixel_features, positions=True, **_PUBLISHED_NETWORK
             ),
-            steps=300_000,
+            steps=160_000,
             environments=512,
             horizon=6,
             keep=3,

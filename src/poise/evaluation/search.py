@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from poise.control.problem import Problem
 from poise.core.compiling import side_by_side
 from poise.core.controller import Controller
 from poise.core.random import episode_seeds, host_generator
 from poise.core.scoring import Scores, run_episodes
-from poise.core.simulator import Simulator
+from poise.evaluation.scenarios import Suite, plants, scenario
 
 _ELITE = 4
 
 
 def search(
-    simulator: Simulator,
+    problem: Problem,
     design: Callable[[Any], Controller],
     start: Sequence[float],
     spread: Sequence[float],
     *,
+    suite: Suite = Suite(vary=True),
     episodes: int = 512,
     rounds: int = 10,
     candidates: int = 12,
@@ -32,7 +34,9 @@ def search(
     fixed seed and episodes, which no evaluation uses.
     """
     seeds, generator = episode_seeds(0, "search", episodes), host_generator(0, "search")
-    simulator = dataclasses.replace(simulator, detects=False)
+    simulator = dataclasses.replace(
+        plants(problem, [scenario(problem, suite, {})])[0], detects=False
+    )
 
     def tried(numbers: np.ndarray) -> tuple[Any, np.ndarray]:
         return merit(run_episodes(simulator, design(numbers.tolist()), seeds)[0]), numbers
