@@ -6,7 +6,6 @@ runs from -1 to 1 across each actuator's range, unless `physical_actions` is giv
 """
 
 import re
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +19,11 @@ from poise.api.loading import RigLike, builtin_names, load_problem
 from poise.control.problem import Problem
 from poise.core.errors import InputError
 from poise.core.layout import layout_of, names_of, unpack
+from poise.core.rig import Rig
 from poise.core.stepper import Stepper
 from poise.evaluation.scenarios import Suite, plants, scenario
 from poise.learn.features import raw_features
-from poise.views.drawing import extent, outlines, picture, readout
+from poise.views.drawing import Canvas, backdrop, extent, outlines, readout
 
 _UNBOUNDED = 1e30
 _PICTURE = (400, 320)
@@ -97,7 +97,7 @@ class _Episodes:
         self.conversions = Conversions(self.problem, physical_actions=physical_actions)
         plant = plants(self.problem, [scenario(self.problem, Suite(vary=vary), {})])[0]
         self._stepper = Stepper(plant)
-        self._steps = np.zeros(lanes, int)
+        self._lanes, self._views = lanes, dict[int, tuple[Rig, Canvas]]()
 
     def _observed(self, rows: np.ndarray) -> Any:
         signals = unpack(rows, self._stepper.signals)
@@ -106,23 +106,20 @@ class _Episodes:
     def begin(
         self, generator: np.random.Generator, options: Any, only: np.ndarray | None = None
     ) -> Any:
-        seeds = generator.integers(2**32, size=(2, len(self._steps)), dtype=np.uint32)
-        self._steps[slice(None) if only is None else only] = 0
+        seeds = generator.integers(2**32, size=(2, self._lanes), dtype=np.uint32)
+        self._views.clear()
         given = {name: np.float32(x) for name, x in (options or {}).get("state", {}).items()}
         return self._observed(self._stepper.begin((seeds[0], seeds[1]), only, given))
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray]:
         commands = self.conversions.physical(actions)
-        if len(commands) != len(self._steps):
-            raise InputError(f"Expected {len(self._steps)} actions, and got {len(commands)}.")
+        if len(commands) != self._lanes:
+            raise InputError(f"Expected {self._lanes} actions, and got {len(commands)}.")
         results, width = self._stepper.step(commands), self._stepper.width
-        self._steps += 1
-        reward, failed, finished = results[:, width : width + 3].T
-        truncated = self._steps >= self._stepper.decisions
-        return self._observed(results), reward.astype(float), failed + finished > 0, truncated
+        reward, failed, finished, late = results[:, width : width + 4].T
+        return self._observed(results), reward.astype(float), failed + finished > 0, late > 0
 
-    @cached_property
-    def _view(self) -> np.ndarray:
+    def _canvas(self, rig: Rig) -> Canvas:
         """A view that holds the scene wherever the state's limits and angles let it go."""
         rest, generator = self.problem.simulator.rest.state, np.random.default_rng(0)
 
@@ -136,14 +133,17 @@ class _Episodes:
             rest.replace(**{n: anywhere(n, v) for n, v in rest.variables.items()})
             for _ in range(64)
         )
-        return extent(outlines(self.problem.rig, state) for state in states)
+        behind = backdrop(rig)
+        return Canvas(extent([behind, *(outlines(rig, one) for one in states)]), _PICTURE, 0, behind)
 
     def frame(self, lane: int) -> np.ndarray:
-        rig, state = self.problem.rig, self._stepper.state(lane)
+        state = self._stepper.state(lane)
+        if lane not in self._views:
+            rig = self._stepper.rig(lane)
+            self._views[lane] = rig, self._canvas(rig)
+        rig, canvas = self._views[lane]
         scene = outlines(rig, state)
-        return np.array(
-            picture(scene, self._view, _PICTURE) if scene else readout(rig, state, _PICTURE)
-        )
+        return np.array(canvas.picture(scene) if scene else readout(rig, state, _PICTURE))
 
     def metadata(self) -> dict[str, Any]:
         return {

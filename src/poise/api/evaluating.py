@@ -82,6 +82,7 @@ def evaluate(
                 makers[label] = maker(source, problem, given)
         with problems.noted():
             seed = whole_number("seed", seed, 0, 2**32)
+        suite = suite or (problem.task.twin_suite if twin else None)
         chosen = chosen_scenarios(problem, suite, pairs(sweep, problems))
         require_feasible(chosen, len(makers), episodes)
         if twin and margins:
@@ -117,7 +118,15 @@ def _report_folder(path: Path) -> Path:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot use {path} for the report: {error.strerror}.") from None
-    ours = ("results.json", "results.csv", "report.html", "plot.png", "animation.gif", "twin.gif")
+    ours = (
+        "results.json",
+        "results.csv",
+        "report.html",
+        "plot.png",
+        "animation.gif",
+        "twin.gif",
+        "paths.png",
+    )
     if held := [name for name in ours if (path / name).exists()]:
         try:
             read_record(path / "results.json", "results", {})

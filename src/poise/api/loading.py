@@ -55,10 +55,13 @@ def run_file(path: Path, *, again: bool = False) -> ModuleType:
 
 
 def _classes(module: ModuleType, base: type) -> list[Any]:
-    """The module's own subclasses of `base` in order, or else those that it imports."""
+    """The module's own subclasses of `base` in order and any others in its `__all__`, or else
+    those that it imports."""
     found = [x for x in vars(module).values() if isinstance(x, type) and issubclass(x, base)]
     found = [cls for cls in dict.fromkeys(found) if cls is not base and cls.__name__[0] != "_"]
-    return [cls for cls in found if cls.__module__ == module.__name__] or found
+    own = [cls for cls in found if cls.__module__ == module.__name__]
+    listed = [cls for cls in found if cls.__name__ in getattr(module, "__all__", ())]
+    return list(dict.fromkeys(own + listed)) or found
 
 
 def task_name(task: type[Task]) -> str:
@@ -130,7 +133,7 @@ def configured(
     rig, task, ranges = configure(rig, task, rig.ranges() | task.ranges(), physical, problems)
     problem = Problem(rig, task, ranges)
     if type(rig).scene is not Rig.scene:  # now, and not when the report is due
-        outlines(rig, guessed_rest(rig).state)
+        outlines(problem.example, guessed_rest(rig).state)
     return problem, learning
 
 

@@ -13,11 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from poise.core.controller import Controller, Signals, static
+from poise.core.controller import BRIEFING, Controller, Signals, static
 from poise.core.errors import InputError, unknown
 from poise.core.layout import Layout
 
-EXTRAS = ("memory", "dt", "applied")
+EXTRAS = ("memory", "dt", "applied", BRIEFING)
 """What a function may ask for besides signals."""
 
 

@@ -12,12 +12,12 @@ import numpy as np
 from poise.control.equilibrium import DesignError, as_float32, equilibrium
 from poise.control.linear import DesignModel, Linearisation
 from poise.control.step_size import substeps_needed
-from poise.core.controller import Controller
+from poise.core.controller import BRIEFING, Controller
 from poise.core.errors import Problems
 from poise.core.parameters import Range
 from poise.core.random import episode_seeds
 from poise.core.rig import Rig
-from poise.core.simulator import Rest, Simulator, depth_needed, ticks_in
+from poise.core.simulator import Rest, Simulator, depth_needed, ticks_in, whole_briefing
 from poise.core.task import Task
 from poise.core.verify import guessed_rest, verify_declarations, verify_functions, verify_values
 
@@ -41,6 +41,11 @@ class Problem:
         draft = Simulator(rig, task, self.ranges, guessed_rest(rig), {}, stride, depth)
         pool = draft.tables_for(episode_seeds(0, "design", 1))
         self._draft = dataclasses.replace(draft, pool=pool)
+
+    @property
+    def example(self) -> Rig:
+        """The rig, with the tables of one episode."""
+        return self._draft.parts({}, 0)[0]
 
     @cached_property
     def equilibrium(self) -> Rest:
@@ -96,18 +101,36 @@ class Problem:
         found = jax.eval_shape(lambda: draft.sense(draft.begin(seed))[1])
         return {name: found[name].shape for name in (*self.rig.sensors, *found)}
 
+    def _briefing(self, purpose: str) -> dict[str, Any]:
+        if type(self.task).briefing is Task.briefing:
+            return {}
+        seeds = episode_seeds(0, purpose, 1)
+        draft = dataclasses.replace(self._draft, pool=self._draft.tables_for(seeds))
+        return dict(jax.device_get(whole_briefing(draft, (seeds[0][0], seeds[1][0]))))
+
+    @cached_property
+    def briefing(self) -> dict[str, Any]:
+        """That of one episode, as plain arrays."""
+        return self._briefing("design")
+
+    @property
+    def briefing_varies(self) -> bool:
+        other = self._briefing("another design")
+        return not all(np.array_equal(x, other[name]) for name, x in self.briefing.items())
+
     def ignored_by(self, controller: Controller) -> frozenset[str]:
         """The cameras and detectors that a controller does not read."""
         optical = [name for name, sensor in self.rig.sensors.items() if sensor.optical]
         if not optical or controller.needs_truth:
             return frozenset(optical)
         signals = {n: jax.ShapeDtypeStruct(shape, np.float32) for n, shape in self.signals.items()}
+        told: dict[str, Any] = {BRIEFING: self.briefing}
 
         def step(seen: list[Any], others: Any) -> Any:
             given = others | dict(zip(optical, seen, strict=True))
             return controller.step(controller.reset(), given, self._draft.rest.command)
 
-        traced = jax.make_jaxpr(step)([signals[name] for name in optical], signals).jaxpr
+        traced = jax.make_jaxpr(step)([signals[name] for name in optical], signals | told).jaxpr
         used = {id(x) for x in (*traced.outvars, *(x for one in traced.eqns for x in one.invars))}
         return frozenset(
             n for n, x in zip(optical, traced.invars, strict=False) if id(x) not in used

@@ -9,6 +9,8 @@ import equinox as eqx
 Signals = dict[str, Any]
 TRUTH = "truth"
 """The extra signal that a controller gets if it `needs_truth`."""
+BRIEFING = "briefing"
+"""The extra signal that holds the task's `briefing`."""
 
 
 def static(*, default: Any = dataclasses.MISSING, kw_only: bool = False) -> Any:

@@ -84,7 +84,7 @@ _NEVER_ZERO = ("kg", "kg m^2", "kg*m^2", "H", "F")
 
 
 def parameter(
-    default: float,
+    default: float | None,
     unit: str = "",
     *,
     vary: float = 0.0,
@@ -143,6 +143,8 @@ class Described:
                 raise InputError(value.place.says(f"the name '{name}' is taken; choose another."))
             if isinstance(value, Parameter):
                 cls.parameters[name] = value
+            elif isinstance(value, property):  # it follows from others, and cannot be set
+                cls.parameters.pop(name, None)
             elif name in cls.parameters:  # a plain value is a new default for an inherited one
                 cls.parameters[name] = inherited = copy.copy(cls.parameters[name])
                 inherited.default, inherited.place = value, cls.place.line_with(f" {name} =")
@@ -185,6 +187,10 @@ class Described:
         vars(changed)["values"] = {name: values.get(name, old) for name, old in self.values.items()}
         vars(changed)["tables"] = self.tables if tables is None else tables
         return changed
+
+    def with_tables(self, tables: Mapping[str, Any]) -> Self:
+        """A copy with one episode's tables, as `Task.prepare` gives them."""
+        return self.replace({}, Tables({name: x[None] for name, x in tables.items()}, 0))
 
     def ranges(self) -> dict[str, Range]:
         """The range of each parameter that is declared to vary, about its present value."""

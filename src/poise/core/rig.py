@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from poise.core.integrate import runge_kutta
 from poise.core.parameters import Described, Parameter
-from poise.core.scene import Shape
+from poise.core.scene import Shape, Sphere
 from poise.core.signals import Actuator, Sensor, Signal
 from poise.core.state import State, wrap
 
@@ -47,7 +47,7 @@ class Rig(Described):
     twin: Any = Parameter(None, kind=str, static=True)
     """An independent model to judge controllers on, as `module:Class` or `FILE.py:Class`."""
 
-    view: ClassVar[Literal["front", "above"]] = "front"
+    view: ClassVar[Literal["front", "above", "top"]] = "front"
     """From where its scene is drawn."""
     State: ClassVar[Any]
     derivative: ClassVar[Callable[..., Any]]
@@ -72,6 +72,14 @@ class Rig(Described):
 
     def scene(self, state: Any) -> Sequence[Shape]:
         """Shapes that show a state, back to front, for animations. This is plain Python."""
+        return ()
+
+    def backdrop(self) -> Sequence[Shape]:
+        """Shapes behind the `scene` that stay as they are all through an episode."""
+        return ()
+
+    def trails(self, state: Any) -> Sequence[Sphere]:
+        """Points whose paths are drawn, each with the radius and colour of its line."""
         return ()
 
     def integrated(self, state: Any, inputs: Mapping[str, Any], substeps: Any) -> Any:

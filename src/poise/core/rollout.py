@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from poise.core.controller import TRUTH, Controller, Signals
+from poise.core.controller import BRIEFING, TRUTH, Controller, Signals
 from poise.core.random import Random, Seed
 from poise.core.simulator import Simulator, World
+from poise.core.task import Task
 from poise.core.trace import Trace
 
 Decide = Callable[[Any, Signals, World], tuple[Any, Signals, Any]]
@@ -28,17 +29,23 @@ class Slot(NamedTuple):
 def open_slot(simulator: Simulator, memory: Any, seed: Seed, row: Any = None) -> Slot:
     memory = jax.tree.map(lambda value: jnp.array(value, jnp.result_type(value)), memory)
     world = simulator.begin(seed, row)
-    return Slot(world, memory, jnp.int32(simulator.decisions), jnp.zeros((), bool))
+    return Slot(world, memory, simulator.decisions_allowed(world), jnp.zeros((), bool))
 
 
 def rollout(
-    simulator: Simulator, decide: Decide, slot: Slot, steps: int, fresh_memory: Any = None
+    simulator: Simulator,
+    decide: Decide,
+    slot: Slot,
+    steps: int,
+    fresh_memory: Any = None,
+    lanes: str | None = None,
 ) -> tuple[Slot, Trace, Any]:
     """Run one slot for `steps` decisions, and return it with the trace and the notes.
 
     Given `fresh_memory`, an episode that ends is followed by a new one. In between comes one step
     that is not live, in which `decide` sees the final state: a critic needs that after a time-out.
-    Whatever the caller leaves unused is never computed.
+    Whatever the caller leaves unused is never computed. Given the name of the batch's axis of
+    `lanes`, nor are the steps after every episode has ended.
     """
 
     def one(slot: Slot, _: None) -> tuple[Slot, tuple[Trace, Any]]:
@@ -53,18 +60,27 @@ def rollout(
             after = jax.tree.map(lambda new, old: jnp.where(slot.done, new, old), fresh, after)
         return after, (Trace(step, signals, reward, ~slot.done, diverged & ~slot.done), notes)
 
-    slot, (trace, notes) = jax.lax.scan(one, slot, length=steps)
+    def unless_over(slot: Slot, _: None) -> tuple[Slot, tuple[Trace, Any]]:
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(one, slot, None)[1])
+        running = jax.lax.psum(jnp.int32(~slot.done), lanes) > 0
+        return jax.lax.cond(running, lambda: one(slot, None), lambda: (slot, blank))
+
+    ends_early = lanes and type(simulator.task).finished is not Task.finished
+    slot, (trace, notes) = jax.lax.scan(unless_over if ends_early else one, slot, length=steps)
     return slot, trace, notes
 
 
 def seen_by(
     controller: Controller, simulator: Simulator, signals: Signals, world: World
 ) -> Signals:
-    """The signals, with the true state added only for a teacher that declares its need."""
+    """The signals and the briefing, and the true state only for a teacher that declares its need."""
+    signals = signals | {BRIEFING: simulator.briefing(world)}
     return signals | {TRUTH: simulator.truth(world)} if controller.needs_truth else signals
 
 
-def episode(simulator: Simulator, controller: Controller, seed: Seed, row: Any) -> Trace:
+def episode(
+    simulator: Simulator, controller: Controller, seed: Seed, row: Any, lanes: str | None = None
+) -> Trace:
     """One whole episode under a controller."""
 
     def decide(memory: Any, signals: Signals, world: World) -> tuple[Any, Signals, None]:
@@ -72,4 +88,4 @@ def episode(simulator: Simulator, controller: Controller, seed: Seed, row: Any) 
         return *controller.step(memory, signals, world.applied), None
 
     slot = open_slot(simulator, controller.reset(), seed, row)
-    return rollout(simulator, decide, slot, simulator.decisions)[1]
+    return rollout(simulator, decide, slot, simulator.decisions, lanes=lanes)[1]

@@ -19,6 +19,7 @@ from poise.core.units import quantity
 
 LANES = 128
 """Episodes a batch. One size for every count means one compilation."""
+_LANE = "lane"
 _STEPS_A_BATCH = 2**23
 _CAMERA_LANES = 32
 """So few frames stay in a processor's cache."""
@@ -32,7 +33,7 @@ class Scores(NamedTuple):
     diverged: Any
     metrics: dict[str, Metric]
     limits: dict[str, Any]
-    """For each limit of the state, whether the episode ended beyond it."""
+    """For each limit of the state and each of the task's endings, whether it ended so."""
     conditions: dict[str, Any]
     """The parameters drawn, and the start of each variable that is one number."""
 
@@ -64,24 +65,28 @@ def score(simulator: Simulator, trace: Trace, seed: Seed, row: Any) -> Scores:
     }
     succeeded = task.succeeded(rig, trace) & ~trace.failed
     metrics = general | rates | task.metrics(rig, trace)
-    limits, conditions = {}, dict(first.drawn)
+    limits, conditions = dict(task.endings(rig, trace)), dict(first.drawn)
     for name, one in rig.State.variables.items():
         if not one.shape:
             conditions[f"starting {name}"] = first.state[name]
         if one.limited and not one.clamp:
             last = trace.steps.state[name][jnp.sum(trace.live) - 1]
-            limits[f"{name} fell below {quantity(one.low, one.unit)}"] = jnp.any(last < one.low)
-            limits[f"{name} rose above {quantity(one.high, one.unit)}"] = jnp.any(last > one.high)
+            limits[f"{name} fell below {quantity(one.low, one.unit)}"] = (
+                jnp.any(last < one.low) & trace.failed
+            )
+            limits[f"{name} rose above {quantity(one.high, one.unit)}"] = (
+                jnp.any(last > one.high) & trace.failed
+            )
     return Scores(succeeded, trace.failed, jnp.any(trace.diverged), metrics, limits, conditions)
 
 
 @compiled
 def _batch(simulator: Simulator, controller: Controller, seeds: Seed) -> tuple[Scores, Trace]:
     def one(seed: Seed, row: Any) -> tuple[Scores, Trace]:
-        trace = episode(simulator, controller, seed, row)
+        trace = episode(simulator, controller, seed, row, _LANE)
         return score(simulator, trace, seed, row), trace
 
-    scores, traces = jax.vmap(one)(seeds, jnp.arange(len(seeds[0])))
+    scores, traces = jax.vmap(one, axis_name=_LANE)(seeds, jnp.arange(len(seeds[0])))
     optical = [name for name, sensor in simulator.rig.sensors.items() if sensor.optical]
     signals = {name: value for name, value in traces.signals.items() if name not in optical}
     return scores, jax.tree.map(lambda value: value[0], traces._replace(signals=signals))
@@ -90,8 +95,10 @@ def _batch(simulator: Simulator, controller: Controller, seeds: Seed) -> tuple[S
 def batches(simulator: Simulator, seeds: Seed, lanes: int) -> Iterator[tuple[Simulator, Seed]]:
     """The seeds in full batches, each with its own tables. The last is padded with repeats."""
     for start in range(0, len(seeds[0]), lanes):
-        first, second = (np.resize(words[start : start + lanes], lanes) for words in seeds)
-        pool = simulator.tables_for((first, second))
+        first, second = (words[start : start + lanes] for words in seeds)
+        pool, rows = simulator.tables_for((first, second)), np.resize(range(len(first)), lanes)
+        pool = {name: x[rows] if len(x) > 1 else x for name, x in pool.items()}
+        first, second = first[rows], second[rows]
         yield dataclasses.replace(simulator, pool=pool), (first, second)
 
 

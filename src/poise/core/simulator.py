@@ -13,6 +13,7 @@ import numpy as np
 
 from poise.core import effects
 from poise.core.actuation import Drive, driven, resting_drive
+from poise.core.compiling import compiled
 from poise.core.controller import Signals
 from poise.core.errors import InputError
 from poise.core.layout import joined
@@ -21,7 +22,7 @@ from poise.core.random import Random, Seed
 from poise.core.rig import Rig
 from poise.core.sensing import detected, holds, lateness, measure
 from poise.core.state import State
-from poise.core.tables import Tables
+from poise.core.tables import Table, Tables
 from poise.core.task import Task
 from poise.core.trace import Step
 
@@ -72,7 +73,7 @@ def ticks_in(seconds: float, period: float, what: str) -> int:
 
 def depth_needed(rig: Rig, ranges: Mapping[str, Range], stride: int) -> int:
     """How many ticks the delay lines must hold, at the worst of the ranges."""
-    worst = rig.replace({name: high for name, (_, high) in ranges.items()})
+    worst = rig.replace({name: np.max(high) for name, (_, high) in ranges.items()})
     delays = [worst.effects(name).delay or 0.0 for name in rig.actuators]
     for name in rig.sensors:
         every = round((worst.effects(name).period or rig.period) / rig.period)
@@ -85,6 +86,13 @@ def depth_needed(rig: Rig, ranges: Mapping[str, Range], stride: int) -> int:
             "Delays are in seconds. If this one is right, use a longer period."
         )
     return ticks + 1
+
+
+@compiled
+def whole_briefing(simulator: "Simulator", seed: Seed) -> dict[str, Any]:
+    """An episode's briefing as plain arrays, from the pool's first row."""
+    told = simulator.briefing(simulator.begin(seed, 0)).items()
+    return {name: x[...] if isinstance(x, Table) else jnp.asarray(x) for name, x in told}
 
 
 def _all_finite(tree: Any) -> Any:
@@ -117,6 +125,16 @@ class Simulator(eqx.Module):
         """Decisions in a full episode."""
         return max(1, round(self.task.duration / self.period))
 
+    def decisions_allowed(self, world: World) -> Any:
+        rig, task = self.parts(world.drawn, world.row)
+        return jnp.clip(jnp.round(task.time_allowed(rig) / self.period), 1, self.decisions).astype(
+            jnp.int32
+        )
+
+    def briefing(self, world: World) -> Mapping[str, Any]:
+        rig, task = self.parts(world.drawn, world.row)
+        return task.briefing(rig)
+
     def at_period(self, period: float | None) -> Self:
         """The same for a controller with its own period."""
         if period is None:
@@ -126,11 +144,12 @@ class Simulator(eqx.Module):
         return dataclasses.replace(self, stride=stride, depth=depth)
 
     def tables_for(self, seeds: Seed) -> dict[str, Any]:
-        """A pool with one row of the task's tables for each seed."""
+        """A pool with one row of the task's tables for each seed, or one for all."""
         if type(self.task).prepare is Task.prepare:
             return {}
         generators = (np.random.default_rng(seed) for seed in zip(*seeds, strict=True))
         rows = [self.task.prepare(self.rig, generator) for generator in generators]
+        rows = rows[:1] if all(row is rows[0] for row in rows) else rows
         return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
     def parts(self, drawn: dict[str, Any], row: Any) -> tuple[Rig, Task]:
@@ -146,7 +165,15 @@ class Simulator(eqx.Module):
         if row is None:
             rows = len(next(iter(self.pool.values()), [None]))
             row = Random(seed, "row").index(rows)
-        drawn = {name: Random(seed, name).uniform(*span) for name, span in self.ranges.items()}
+
+        def end(given: Any) -> Any:  # an array holds one for each of a stage's cases
+            return (
+                jnp.asarray(given)[Random(seed, "case").index(len(given))]
+                if jnp.ndim(given)
+                else given
+            )
+
+        drawn = {n: Random(seed, n).uniform(*map(end, span)) for n, span in self.ranges.items()}
         rig, task = self.parts(drawn, row)
         start = task.start(rig, Random(seed, "start"))
         start = vars(start) if isinstance(start, State) else dict(start)

@@ -14,7 +14,7 @@ from poise.core.compiling import compiled
 from poise.core.layout import Layout, layout_of, size_of, unpack
 from poise.core.random import Seed
 from poise.core.scoring import Scores, score
-from poise.core.simulator import Simulator, World
+from poise.core.simulator import Simulator, World, whole_briefing
 from poise.core.trace import Trace
 
 
@@ -31,7 +31,7 @@ class Stepper:
     several times quicker than crossing as trees.
 
     A row of `results` holds the signals for the next decision; then the reward, and whether the
-    episode failed or finished; and then the record of the step, for `judge`.
+    episode failed, finished or timed out; and then the record of the step, for `judge`.
     """
 
     def __init__(self, simulator: Simulator) -> None:
@@ -75,7 +75,8 @@ class Stepper:
         world, (step, reward, diverged) = simulator.advance(world, commands, reached)
         record = Trace(step, {}, reward, jnp.ones((), bool), diverged)
         carried, signals = self._sensed(simulator, world, samples)
-        outcome = jnp.stack([reward, step.failed, step.finished])
+        late = world.tick >= simulator.decisions_allowed(world) * simulator.stride
+        outcome = jnp.stack([reward, step.failed, step.finished, late])
         return carried, jnp.concatenate([signals, outcome, ravel_pytree(record)[0]])
 
     def _judge_one(self, pool: Any, records: Any, count: Any, seed: Seed) -> tuple[Scores, Trace]:
@@ -95,7 +96,7 @@ class Stepper:
         lanes = np.arange(len(seeds[0]), dtype=np.int32)
         chosen = lanes if only is None else lanes[only]
         pool = self.simulator.tables_for((seeds[0][chosen], seeds[1][chosen]))
-        if only is not None:
+        if only is not None and all(len(x) == len(lanes) for x in self._pool.values()):
             pool = {
                 name: jnp.asarray(self._pool[name]).at[chosen].set(x) for name, x in pool.items()
             }
@@ -116,6 +117,15 @@ class Stepper:
         self._carried, results = self._step(self._pool, self._carried, commands, reached, samples)
         self._latest = np.asarray(results)
         return self._latest
+
+    def briefing(self, seed: Seed) -> dict[str, Any]:
+        """Of the episode in the first lane."""
+        return whole_briefing(dataclasses.replace(self.simulator, pool=self._pool), seed)
+
+    def rig(self, lane: int) -> Any:
+        """With that lane's parameters and tables."""
+        drawn = jax.device_get(self._world(self._carried[1][lane]).drawn)
+        return dataclasses.replace(self.simulator, pool=self._pool).parts(drawn, lane)[0]
 
     def state(self, lane: int) -> Any:
         return jax.device_get(self._world(self._carried[1][lane]).state)

@@ -21,7 +21,8 @@ class Table:
         return tuple(self.pool.shape[1:])
 
     def __getitem__(self, index: Any) -> Any:
-        return jnp.asarray(self.pool)[(self.row, *(index if isinstance(index, tuple) else [index]))]
+        row = self.row if len(self.pool) > 1 else 0  # one row serves every episode
+        return jnp.asarray(self.pool)[(row, *(index if isinstance(index, tuple) else [index]))]
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ class Task(Described):
     """Each list of training stages by name."""
     margins: ClassVar[tuple[str, ...] | None] = None
     """The parameters whose margins are sought. By default `delay` and the rig's that vary."""
+    twin_suite: ClassVar[str | None] = None
+    """The default suite on the rig's twin, if that is not the first."""
     goals: ClassVar[dict[str, Goal]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -58,9 +60,23 @@ class Task(Described):
             key = f"{name}.within"
             cls.parameters[key] = Parameter(goal.within, low=ABOVE_ZERO, name=key, place=goal.place)
 
+    def verify(self, rig: Any) -> None:
+        """Raise `InputError` for values that are each possible, but not together."""
+
     def prepare(self, rig: Any, generator: np.random.Generator) -> Mapping[str, Any]:
-        """Arrays for one episode, made in plain Python. Rig and task read them as `self.tables`."""
+        """Arrays for one episode, made in plain Python. Rig and task read them as `self.tables`.
+
+        Give the very same mapping each time, if it is the same, and it is stored only once.
+        """
         return {}
+
+    def briefing(self, rig: Any) -> Mapping[str, Any]:
+        """What a controller is told before an episode, such as a map. An export has it built in."""
+        return {}
+
+    def time_allowed(self, rig: Any) -> Any:
+        """Seconds until this episode times out, at most `duration`."""
+        return self.duration
 
     def start(self, rig: Any, random: Random) -> Mapping[str, Any]:
         """Start values by name. A variable left out starts at the equilibrium."""
@@ -104,6 +120,10 @@ class Task(Described):
     def succeeded(self, rig: Any, trace: Trace) -> Any:
         """Whether an episode that did not fail met its goals from `settle_by` on, or finished."""
         return trace.finished | (self._last_miss(trace) <= self.judged_from)
+
+    def endings(self, rig: Any, trace: Trace) -> Mapping[str, Any]:
+        """Ways to miss, in words, and whether this episode missed in that way."""
+        return {}
 
     def last_event(self, rig: Any) -> Any:
         """The time from which settling is counted."""

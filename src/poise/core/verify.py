@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from poise.core.controller import TRUTH
+from poise.core.controller import BRIEFING, TRUTH
 from poise.core.errors import InputError, Problems, place_of, unknown, users_code
 from poise.core.parameters import Parameter
 from poise.core.random import episode_seeds
@@ -44,7 +44,7 @@ def verify_declarations(rig: Rig, task: Task, problems: Problems) -> None:
     }
     for what in (what for what, absent in missing.items() if absent):
         problems.add(rig.place.says(f"the rig needs {what}."))
-    if task.duration is None:
+    if task.values.get("duration", True) is None:
         problems.add(task.place.says("the task needs a `duration`, the seconds an episode lasts."))
     if not task.goals and type(task).reward is Task.reward:
         problems.add(task.place.says("the task needs a poise.Goal, or its own `reward`."))
@@ -61,7 +61,7 @@ def verify_declarations(rig: Rig, task: Task, problems: Problems) -> None:
     for name in task.parameters.keys() & (rig.parameters | rig.sensors | rig.actuators).keys():
         problems.add(task.parameters[name].place.says(f"the rig already has a '{name}'."))
     for name, sensor in rig.sensors.items():
-        if name == TRUTH:
+        if name in (TRUTH, BRIEFING):
             problems.add(sensor.place.says(f"the name '{name}' is taken; choose another."))
         elif sensor.reads is None and name not in state.variables:
             advice = "A sensor reads the variable of its name, unless it decorates a method."
@@ -141,6 +141,7 @@ def verify_values(rig: Rig, task: Task, problems: Problems) -> None:
                 limits = f"{variable.low:g} to {variable.high:g} {variable.unit}"
                 message = f"{name} = {target:g} is outside the limits of {goal.quantity}, {limits}."
                 problems.add(goal.place.says(message))
+    task.verify(rig)
     ticks = task.duration / rig.period
     if ticks > MAX_EPISODE_TICKS:
         problems.add(

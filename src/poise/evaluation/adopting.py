@@ -12,7 +12,7 @@ import numpy as np
 
 from poise.control.function import EXTRAS, FunctionController, Memory, as_commands, wanted_by
 from poise.control.problem import Problem
-from poise.core.controller import Controller
+from poise.core.controller import BRIEFING, Controller
 from poise.core.errors import InputError, Place, explain, place_of
 from poise.core.layout import layout_of
 from poise.core.rollout import episode
@@ -32,6 +32,7 @@ class _Calling:
         self.arguments = wanted_by(self._function, problem.signals, EXTRAS)
         self.interval = getattr(thing, "period", None) or problem.rig.decision_period
         self.commands = layout_of({name: rest[name] for name in problem.rig.actuators})
+        self.briefing = problem.briefing
         self._resting = {
             name: value if value.ndim else float(value) for name, value in rest.items()
         }
@@ -42,7 +43,8 @@ class _Calling:
             self._thing.reset()
 
     def step(self, **signals: Any) -> dict[str, Any]:
-        offered = {"memory": self._memory, "dt": self.interval, "applied": self.applied} | signals
+        offered = {"memory": self._memory, "dt": self.interval, "applied": self.applied}
+        offered |= {BRIEFING: self.briefing, **signals}
         result = self._function(**{name: offered[name] for name in self.arguments})
         return as_commands(result, self.commands)
 
@@ -91,10 +93,10 @@ def _traced(problem: Problem, function: Callable[..., Any]) -> Controller:
         calling.interval,
         period=getattr(function, "period", None),
     )
-    signals = {
+    signals: dict[str, Any] = {
         name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in problem.signals.items()
     }
-    applied = problem.simulator.rest.command
+    signals[BRIEFING], applied = problem.briefing, problem.simulator.rest.command
     for _ in range(3):  # a variable's shape may follow from another's
         step = functools.partial(type(controller).step, controller)
         memory, _ = jax.eval_shape(step, controller.reset(), signals, applied)

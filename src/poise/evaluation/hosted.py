@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from poise.core.controller import BRIEFING
 from poise.core.errors import explain
 from poise.core.layout import size_of, unpack
 from poise.core.random import Seed
@@ -54,15 +55,14 @@ class SimulatedDevice:
             [commands[name] for name, _ in stepper.commands], None, dtype=np.float32
         )
         self._signals = results = stepper.step(row[None], **self._outside(commands))[0]
-        self.records.append(results[stepper.width + 3 :].copy())
-        _, failed, finished = results[stepper.width : stepper.width + 3]
-        self.over = bool(failed or finished) or len(self.records) == stepper.decisions
+        self.records.append(results[stepper.width + 4 :].copy())
+        self.over = bool(results[stepper.width + 1 : stepper.width + 4].any())
 
     def safe(self) -> None:
         """An episode that is stopped early ends as a failure."""
         if not self.over:
             broken = np.full((1, size_of(self._stepper.commands)), np.nan, np.float32)
-            self.records.append(self._stepper.step(broken)[0, self._stepper.width + 3 :])
+            self.records.append(self._stepper.step(broken)[0, self._stepper.width + 4 :])
             self.over = True
 
 
@@ -82,9 +82,12 @@ def run_hosted(
     for seed in zip(*seeds, strict=True):
         device = open_device(stepper, seed)
         try:
+            controller = hosted.make()
+            if hasattr(controller, BRIEFING):
+                setattr(controller, BRIEFING, jax.device_get(stepper.briefing(seed)))
             run_loop(
                 device,
-                hosted.make(),
+                controller,
                 period=simulator.period,
                 limits=limits,
                 clock=SimulatedClock(),

@@ -13,11 +13,11 @@ def misses_in_words(scores: Scores) -> str | None:
     missed = ~scores.succeeded
     if not missed.any():
         return None
-    counts = {limit: int(np.sum(beyond & scores.failed)) for limit, beyond in scores.limits.items()}
+    counts = {limit: int(np.sum(beyond & missed)) for limit, beyond in scores.limits.items()}
     beyond_any = np.any([scores.diverged, *scores.limits.values()], axis=0)
     counts["the numbers stopped being finite"] = int(np.sum(scores.diverged))
     counts["the task's own rule ended it"] = int(np.sum(scores.failed & ~beyond_any))
-    counts["the goal was not met in time"] = int(np.sum(missed & ~scores.failed))
+    counts["the goal was not met in time"] = int(np.sum(missed & ~scores.failed & ~beyond_any))
     endings = sorted((one for one in counts.items() if one[1]), key=lambda one: -one[1])
     text = "; ".join(f"{ending} in {count:,}" for ending, count in endings)
     shifts = {

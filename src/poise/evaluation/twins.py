@@ -10,7 +10,7 @@ import numpy as np
 
 from poise.control.problem import Problem
 from poise.core.compiling import compiled
-from poise.core.controller import Controller
+from poise.core.controller import BRIEFING, Controller
 from poise.core.errors import InputError, PoiseError
 from poise.core.random import Random, Seed, episode_seeds
 from poise.core.scoring import run_episodes
@@ -79,7 +79,11 @@ class TwinDevice(SimulatedDevice):
 
     def _samples(self) -> dict[str, Any]:
         found = dict(self._twin.read())
-        found |= {name: one.find(found[one.camera]) for name, one in self._detectors.items()}
+        found |= {
+            name: one.find(found[one.camera])
+            for name, one in self._detectors.items()
+            if name not in found
+        }
         return {
             name: np.float32(found[name] / 255 if sensor.image else found[name])[None]
             for name, sensor in self._rig.sensors.items()
@@ -98,13 +102,17 @@ _step = compiled(lambda controller, *arguments: controller.step(*arguments))
 class _Stepping:
     def __init__(self, controller: Controller, resting: Mapping[str, Any]) -> None:
         self._controller, self._resting = jax.device_put(controller), resting
+        self.briefing: Any = {}
 
     def reset(self) -> None:
+        self._told = {BRIEFING: jax.device_put(self.briefing)}
         self._memory, self.applied = self._controller.reset(), self._resting
 
     def step(self, **signals: Any) -> Mapping[str, Any]:
-        given = jax.tree.map(np.float32, (signals, dict(self.applied)))
-        self._memory, commands = _step(self._controller, self._memory, *given)
+        signals, applied = jax.tree.map(np.float32, (signals, dict(self.applied)))
+        self._memory, commands = _step(
+            self._controller, self._memory, signals | self._told, applied
+        )
         return {name: np.asarray(value) for name, value in commands.items()}
 
 

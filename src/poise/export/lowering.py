@@ -1,5 +1,6 @@
 """From a controller's traced step to the graph."""
 
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from poise.control.problem import Problem
-from poise.core.controller import Controller
+from poise.core.controller import BRIEFING, Controller
 from poise.core.errors import InputError, Place, is_users, users_code
 from poise.export.graph import Builder, Graph, Node, type_of
 from poise.export.lookups import ALL_RULES
@@ -227,10 +228,13 @@ def limited_step(
 ) -> Callable[[Any, Any, Any], tuple[Any, Any]]:
     """The controller's step, and then the actuators' limits, as the simulator applies them."""
     rig = problem.rig
-    blank = {name: np.zeros(shape, np.float32) for name, shape in problem.signals.items()}
+    blank: dict[str, Any] = {
+        name: np.zeros(shape, np.float32) for name, shape in problem.signals.items()
+    }
 
     def step(memory: Any, signals: Any, applied: Any) -> tuple[Any, Any]:
-        memory, wanted = controller.step(memory, blank | signals, applied)
+        told = {BRIEFING: jax.tree.map(jnp.asarray, problem.briefing)}
+        memory, wanted = controller.step(memory, blank | told | signals, applied)
         commands = {}
         for name in rig.actuators:
             value = jnp.asarray(wanted[name], jnp.float32)
@@ -247,6 +251,11 @@ def lower(problem: Problem, controller: Controller) -> Graph:
     if controller.needs_truth:
         raise InputError(
             "This controller is a teacher that sees the true state, which no rig can give it."
+        )
+    if problem.briefing_varies:
+        raise InputError(
+            "An export has the task's briefing built in, and here that differs from episode to "
+            f"episode. {inspect.getdoc(type(problem.task).briefing)}"
         )
     commands = {name: actuator.shape for name, actuator in problem.rig.actuators.items()}
     return lower_step(

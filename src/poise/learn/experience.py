@@ -64,7 +64,9 @@ def _open(simulator: Simulator, policy: Policy, teacher: Controller | None, seed
     def one(seed: Seed) -> Slot:
         slot = open_slot(simulator, _fresh_memory(policy, teacher), seed)
         # First episodes are cut short at random, so that later ones do not begin in step.
-        return slot._replace(left=1 + Random(seed, "stagger").index(simulator.decisions))
+        return slot._replace(
+            left=1 + Random(seed, "stagger").index(simulator.decisions) % slot.left
+        )
 
     return jax.vmap(one)(seeds)
 
@@ -86,7 +88,7 @@ def open_arena(
 
 def refreshed(arena: Arena, simulator: Simulator, seed: int, purpose: str) -> Arena:
     """The arena with new tables in some of the rows that no episode is using."""
-    if not arena.pool:
+    if all(len(table) == 1 for table in arena.pool.values()):
         return arena
     used = np.asarray(arena.slots.world.row)
     idle = np.setdiff1d(np.arange(4 * len(used)), used)
@@ -124,7 +126,7 @@ def collect(
         if teacher is not None:
             told = seen_by(teacher, simulator, signals, world)
             taught, command = teacher.step(taught, told, world.applied)
-            wanted, side = policy.commands.lesson(command, new["position"])
+            wanted, side = policy.lesson(new, command)
             label = _finite(wanted), side
             action = mean + teacher_share * (label[0] - mean)
         action += noise * Random(world.seed, "explore", world.tick).normal(mean.shape)
@@ -135,7 +137,7 @@ def collect(
             inputs = inputs._replace(memory=_finite(own["network"]))
         truth = _finite(value if value.size else jnp.concatenate([simulator.truth(world), vector]))
         notes = inputs, _finite(mean), _finite(action), label, truth
-        return (new, taught), policy.commands(action, new["position"]), notes
+        return (new, taught), policy.command(new, action), notes
 
     def one(slot: Slot) -> tuple[Slot, Experience, dict[str, Any]]:
         after, trace, notes = rollout(

@@ -27,8 +27,16 @@ class Features(Part):
     def step(self, memory: Any, signals: Signals, applied: Signals) -> tuple[Any, Any]:
         """The next memory and a vector."""
 
-    def image(self, signals: Signals) -> Any:
-        """A picture of shape (height, width, channels) from 0 to 1, if the network gets one."""
+    def image(self, memory: Any, signals: Signals) -> Any:
+        """A picture of shape (height, width, channels) from 0 to 1, if the network gets one.
+
+        `memory` is that after this `step`.
+        """
+        return None
+
+    def turn(self, memory: Any) -> Any:
+        """For features that use a symmetry of the rig: the matrix, of zeros and ones with signs,
+        by which this step turned the world. The action is turned back."""
         return None
 
 
@@ -44,7 +52,7 @@ class Raw(Features):
         turns = [part(signals[name]) for name in self.angles for part in (jnp.sin, jnp.cos)]
         return memory, joined([*plain, *turns])
 
-    def image(self, signals: Signals) -> Any:
+    def image(self, memory: Any, signals: Signals) -> Any:
         return None if self.camera is None else signals[self.camera]
 
 
@@ -56,7 +64,7 @@ class Pixels(Features):
     def step(self, memory: Any, signals: Signals, applied: Signals) -> tuple[Any, Any]:
         return memory, jnp.zeros(0)
 
-    def image(self, signals: Signals) -> Any:
+    def image(self, memory: Any, signals: Signals) -> Any:
         frame = jnp.clip(signals[self.camera], 0, 1)
         # Row by row, since a sum over thousands of numbers at once differs between machines.
         centred = frame - frame.mean(axis=0).mean(axis=0)
@@ -107,8 +115,8 @@ class Filtered(Features):
         memory = {"readings": readings, "rates": rates, "integrals": tuple(integrals)}
         return memory | {"started": jnp.ones((), bool)}, joined(parts)
 
-    def image(self, signals: Signals) -> Any:
-        return self.raw.image(signals)
+    def image(self, memory: Any, signals: Signals) -> Any:
+        return self.raw.image((), signals)
 
 
 class Estimated(Features):

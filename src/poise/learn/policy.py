@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from poise.control.problem import Problem
-from poise.core.controller import TRUTH, Controller, Part, Signals, static
+from poise.core.controller import BRIEFING, TRUTH, Controller, Part, Signals, static
 from poise.core.effects import pushed
 from poise.core.errors import users_code
 from poise.core.parameters import Described, option, part
@@ -64,7 +64,9 @@ class Policy(Controller):
         new["features"], vector = self.features.step(memory["features"], signals, applied)
         new["position"] = self.commands.followed(memory["position"], applied)
         if self.frames is not None:
-            frame = jnp.round(jnp.clip(self.features.image(signals), 0, 1) * 255).astype(jnp.uint8)
+            frame = jnp.round(
+                jnp.clip(self.features.image(new["features"], signals), 0, 1) * 255
+            ).astype(jnp.uint8)
             new["frames"] = jnp.where(memory["started"], pushed(memory["frames"], frame), frame)
             new["started"], image = jnp.ones((), bool), stacked(new["frames"])
         new["network"], action = self.network(memory["network"], self.normaliser(vector), image)
@@ -72,7 +74,22 @@ class Policy(Controller):
 
     def step(self, memory: Any, signals: Signals, applied: Signals) -> tuple[Any, Signals]:
         memory, _, action = self.act(memory, signals, applied)
-        return memory, self.commands(action, memory["position"])
+        return memory, self.command(memory, action)
+
+    def command(self, memory: Any, action: Any) -> Signals:
+        """For an action, given the memory after `act`."""
+        turn = self.features.turn(memory["features"])
+        action = action if turn is None else (turn * action[:, None]).sum(axis=0)
+        return self.commands(action, memory["position"])
+
+    def lesson(self, memory: Any, command: Signals) -> tuple[Any, Any]:
+        """The reverse, and 1 or -1 where the command is at a limit."""
+        turn, found = (
+            self.features.turn(memory["features"]),
+            self.commands.lesson(command, memory["position"]),
+        )
+        action, side = (each if turn is None else (turn * each).sum(axis=1) for each in found)
+        return action, jnp.int8(side)
 
 
 class PolicyPlan(Described):
@@ -108,10 +125,9 @@ class PolicyPlan(Described):
 
         def first_step() -> tuple[Any, Any]:
             world, signals = simulator.sense(simulator.begin((jnp.uint32(0), jnp.uint32(0))))
-            signals |= {TRUTH: simulator.truth(world)} if features.needs_truth else {}
-            return features.step(features.reset(), signals, world.applied)[1], features.image(
-                signals
-            )
+            signals |= {TRUTH: simulator.truth(world), BRIEFING: simulator.briefing(world)}
+            memory, vector = features.step(features.reset(), signals, world.applied)
+            return vector, features.image(memory, signals)
 
         with users_code():
             vector, image = jax.eval_shape(first_step)

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,10 @@ import numpy as np
 from poise.control.problem import Problem
 from poise.core.controller import Controller
 from poise.core.errors import InputError, Problems
-from poise.core.parameters import Described, option, part
+from poise.core.parameters import Described, Range, option, part
 from poise.core.random import host_generator
+from poise.core.rig import Rig
+from poise.core.task import Task
 from poise.core.settings import configure
 from poise.core.simulator import Simulator, depth_needed
 from poise.core.verify import verify_values
@@ -62,6 +64,11 @@ class Stage(Described):
     settings: Mapping[str, Any] | None = part()
     """Settings of the rig and the task that hold while this stage trains."""
 
+    cases: Sequence[Mapping[str, Any]] = part(({},))
+    """Further settings, of which each episode draws one set. All must give the same keys a value."""
+    only_teaches: bool = option(False)
+    """The run never keeps this stage's policy as its own."""
+
     def trainer(self, context: Context) -> "Trainer":
         raise NotImplementedError
 
@@ -87,15 +94,41 @@ class Stage(Described):
         """The simulator that this stage trains in."""
         simulator = problem.simulator.at_period(period)
         with Problems() as problems:
-            rig, task, ranges = configure(
-                simulator.rig, simulator.task, simulator.ranges, self.settings or {}, problems
-            )
-            verify_values(rig, task, problems)
+            each = [
+                configure(
+                    simulator.rig,
+                    simulator.task,
+                    simulator.ranges,
+                    {**(self.settings or {}), **case},
+                    problems,
+                )
+                for case in self.cases
+            ]
+            for rig, task, _ in each:
+                verify_values(rig, task, problems)
+        rig, task, ranges = _mixed(each)
         if self.spare_delay:
             low, high = ranges.get("delay", (rig.delay, rig.delay))
             ranges["delay"] = low, high + problem.spare_delay
         depth = depth_needed(rig, ranges, simulator.stride)
         return dataclasses.replace(simulator, rig=rig, task=task, ranges=ranges, depth=depth)
+
+
+def _mixed(cases: list[tuple[Rig, Task, dict[str, Range]]]) -> tuple[Rig, Task, dict[str, Any]]:
+    """One rig and task, with ranges whose ends have an entry for each case."""
+    rig, task, ranges = cases[0]
+    if len(cases) == 1:
+        return rig, task, ranges
+    mixed = {}
+    for name, declared in (rig.parameters | task.parameters).items():
+        spans = [own.get(name) or ({**a.values, **b.values}[name],) * 2 for a, b, own in cases]
+        if name in ranges or any(span != spans[0] for span in spans):
+            if declared.static or (None, None) in spans:
+                raise InputError(
+                    f"A stage's cases can differ only in numbers that all set, not {name}."
+                )
+            mixed[name] = tuple(np.float32(spans).T)
+    return rig, task, mixed
 
 
 class Trainer(abc.ABC):

@@ -113,7 +113,12 @@ class Training:
         ranks = {stage["name"]: stage["rank"] for stage in self.finished}
         if not policies:
             raise InputError("Every stage of this recipe was skipped, so nothing was trained.")
-        kept = max(policies, key=lambda name: (not policies[name].needs_truth, *ranks[name]))
+        teachers = [
+            s.name
+            for s in recipe
+            if s.name in policies and (s.only_teaches or policies[s.name].needs_truth)
+        ]
+        kept = max(policies, key=lambda name: (name not in teachers, *ranks[name]))
         save_controller(
             self._folder.controller(KEPT), policies[kept], {**self._about, "stage": kept}
         )

@@ -5,7 +5,7 @@ from .detectors import BallDetector, Detector, mapped
 from .loop import Clock, Device, Fault, HostController, SimulatedClock, run_loop
 from .objects import named_object
 from .ramp import ramped
-from .twin import Episode, Twin
+from .twin import Episode, Twin, words
 
 __all__ = [
     "BallDetector",
@@ -24,4 +24,5 @@ __all__ = [
     "named_object",
     "ramped",
     "run_loop",
+    "words",
 ]

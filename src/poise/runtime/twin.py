@@ -26,6 +26,11 @@ class Episode:
     tables: Mapping[str, Any] = field(default_factory=dict)
 
 
+def words(*numbers: Any) -> str:
+    """Numbers and arrays as the value of an MJCF attribute."""
+    return " ".join(f"{number:.9g}" for number in np.hstack(numbers))
+
+
 def load_mujoco() -> Any:
     """MuJoCo, set to render in software where there is no display."""
     if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:

@@ -1,7 +1,8 @@
-"""Controllers' episodes side by side, as a GIF."""
+"""Controllers' episodes side by side, as a GIF, and their paths as a still."""
 
 import io
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,9 +12,10 @@ from poise.core.rig import Rig
 from poise.core.task import Task
 from poise.core.trace import Trace
 from poise.core.units import quantity
-from poise.views.drawing import extent, outlines, picture
+from poise.views.drawing import Canvas, backdrop, extent, outlines, trails
 
-_PANEL = (280, 240)
+_PANEL, _STILL = (280, 260), (520, 540)
+_MOST_POINTS = 2_000
 _MOST_PANELS = 4
 _FRAMES = 80
 _MILLISECONDS = 50
@@ -27,32 +29,53 @@ def _note(rig: Rig, task: Task, trace: Trace, step: int) -> str:
     return note
 
 
-def comparison_gif(rig: Rig, task: Task, traces: Mapping[str, Trace]) -> bytes | None:
-    """None if the rig has no scene. An episode that ends early stays on its last frame."""
+def _state(trace: Trace, step: int) -> Any:
+    return jax.tree.map(lambda values: values[step], trace.steps.before)
+
+
+def _film(
+    rig: Rig, task: Task, traces: Mapping[str, Trace], shares: Any, size: tuple[int, int]
+) -> list[Image.Image]:
+    """A picture for each share of the longest episode. One that ends earlier stays as it ended."""
     shown = dict(list(traces.items())[:_MOST_PANELS])
-    if type(rig).scene is Rig.scene or not shown:
-        return None
-    times = np.linspace(
-        0, max(trace.steps.time[trace.live][-1] for trace in shown.values()), _FRAMES
-    )
-    films = {}
+    times = shares * max(trace.steps.time[trace.live][-1] for trace in shown.values())
+    films: dict[str, list[Any]] = {}
     for name, trace in shown.items():
-        last = int(trace.live.sum()) - 1
-        steps = np.minimum(np.searchsorted(trace.steps.time, times), last)
-        states = [jax.tree.map(lambda values, k=k: values[k], trace.steps.before) for k in steps]
-        notes = [_note(rig, task, trace, k) for k in steps]
-        films[name] = [
-            (outlines(rig, state), note) for state, note in zip(states, notes, strict=True)
-        ]
-    view = extent(scene for film in films.values() for scene, _ in film)
-    frames = []
-    for index, time in enumerate(times):
-        frame = Image.new("RGB", (_PANEL[0] * len(films), _PANEL[1]))
-        for column, (name, film) in enumerate(films.items()):
-            scene, note = film[index]
-            panel = picture(scene, view, _PANEL, f"{name[-24:]}  {time:.2f} s{note}")
-            frame.paste(panel, (column * _PANEL[0], 0))
-        frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
+        count = int(trace.live.sum())
+        stride = 1 + count // _MOST_POINTS
+        lines = trails(rig, [_state(trace, k) for k in range(0, count, stride)])
+        films[name] = []
+        for step in np.minimum(np.searchsorted(trace.steps.time[:count], times), count - 1):
+            so_far = [x._replace(polygons=[x.polygons[0][: step // stride + 1]]) for x in lines]
+            caption = f"{name[-24:]}  {trace.steps.time[step]:.2f} s{_note(rig, task, trace, step)}"
+            films[name].append((outlines(rig, _state(trace, step)) + so_far, caption))
+    behind = backdrop(rig)
+    view = extent([behind, *(scene for film in films.values() for scene, _ in film)])
+    canvas, frames = Canvas(view, size, 1 + len(task.goals), behind), []
+    for panels in zip(*films.values(), strict=True):
+        frames.append(Image.new("RGB", (size[0] * len(panels), size[1])))
+        for column, panel in enumerate(panels):
+            frames[-1].paste(canvas.picture(*panel), (column * size[0], 0))
+    return frames
+
+
+def paths_png(rig: Rig, task: Task, traces: Mapping[str, Trace]) -> bytes | None:
+    """None if the rig has no trails."""
+    if type(rig).trails is Rig.trails or not traces:
+        return None
+    file = io.BytesIO()
+    _film(rig, task, traces, np.ones(1), _STILL)[0].save(file, "PNG")
+    return file.getvalue()
+
+
+def comparison_gif(rig: Rig, task: Task, traces: Mapping[str, Trace]) -> bytes | None:
+    """None if the rig has no scene."""
+    if type(rig).scene is Rig.scene or not traces:
+        return None
+    frames = [
+        frame.quantize(64, Image.Quantize.FASTOCTREE)
+        for frame in _film(rig, task, traces, np.linspace(0, 1, _FRAMES), _PANEL)
+    ]
     file = io.BytesIO()
     frames[0].save(
         file,

@@ -18,6 +18,7 @@ _PROJECTIONS = {
     # Depth recedes up and to the right, so a flat scene keeps its true shape.
     "front": np.array([[1.0, 0.45, 0.0], [0.0, 0.35, 1.0]]),
     "above": np.array([[1.0, 0.0, 0.0], [0.0, 0.9, 0.436]]),
+    "top": np.eye(2, 3),
 }
 
 
@@ -27,6 +28,8 @@ class Outline(NamedTuple):
     polygons: list[np.ndarray]
     radius: float
     colour: tuple[int, ...]
+    open: bool = False
+    """It is a line, and not filled."""
 
 
 def _in_space(point: Point) -> np.ndarray:
@@ -45,6 +48,7 @@ def _outline(shape: Any, projection: np.ndarray) -> Outline:
         faces = [
             np.insert(square, axis, side, axis=1)
             for axis, side in itertools.product(range(3), (-1, 1))
+            if edges[2].any() or (axis, side) == (2, 1)
         ]
         points, radius = [_in_space(shape.centre) + face @ edges for face in faces], 0.0
     elif isinstance(shape, Sphere | Rod):
@@ -58,11 +62,31 @@ def _outline(shape: Any, projection: np.ndarray) -> Outline:
     return Outline([one @ projection.T for one in points], radius, colour)
 
 
+def _outlines(rig: Rig, method: str, *arguments: Any) -> list[Outline]:
+    with users_code(place_of(getattr(type(rig), method))):
+        shapes = getattr(rig, method)(*arguments)
+        found = [_outline(shape, _PROJECTIONS[rig.view]) for shape in shapes]
+    return [one for one in found if np.isfinite(one.polygons).all() and math.isfinite(one.radius)]
+
+
 def outlines(rig: Rig, state: Any) -> list[Outline]:
     """The rig's scene in a state; empty if it has none."""
-    with users_code(place_of(type(rig).scene)):
-        found = [_outline(shape, _PROJECTIONS[rig.view]) for shape in rig.scene(state)]
-    return [one for one in found if np.isfinite(one.polygons).all() and math.isfinite(one.radius)]
+    return _outlines(rig, "scene", state)
+
+
+def backdrop(rig: Rig) -> list[Outline]:
+    return _outlines(rig, "backdrop")
+
+
+def trails(rig: Rig, states: Sequence[Any]) -> list[Outline]:
+    """A line through the states, for each of the rig's trails."""
+    points = zip(*(_outlines(rig, "trails", state) for state in states), strict=False)
+    return [
+        Outline(
+            [np.vstack([one.polygons[0] for one in line])], line[0].radius, line[0].colour, True
+        )
+        for line in points
+    ]
 
 
 def extent(scenes: Iterable[Sequence[Outline]]) -> np.ndarray:
@@ -78,28 +102,40 @@ def extent(scenes: Iterable[Sequence[Outline]]) -> np.ndarray:
     return np.array([points.min(axis=0), points.max(axis=0)])
 
 
-def picture(
-    scene: Sequence[Outline], view: np.ndarray, size: tuple[int, int], caption: str = ""
-) -> Image.Image:
-    fine = np.array(size) * _FINER
-    heading = np.array([0, min(17 * len(caption.splitlines()), size[1] // 2) * _FINER])
-    scale = 0.82 * np.min((fine - heading) / np.maximum(view[1] - view[0], 1e-9))
-    image = Image.new("RGB", (int(fine[0]), int(fine[1])), "white")
-    pen = ImageDraw.Draw(image)
-    for polygons, radius, colour in scene:
-        for polygon in polygons:
-            placed = (fine + heading) / 2 + (polygon - view.mean(axis=0)) * scale * (1, -1)
-            points = [(x, y) for x, y in np.clip(placed, -4 * fine, 5 * fine)]
-            if len(points) > 2:
-                pen.polygon(points, colour)
-                continue
-            reach = min(max(radius * scale, 1.0), 5.0 * fine.max())
-            pen.line(points * 2, colour, round(2 * reach))
-            for x, y in points:
-                pen.ellipse((x - reach, y - reach, x + reach, y + reach), colour)
-    image = image.reduce(_FINER)
-    ImageDraw.Draw(image).text((6, 4), caption, "black", font_size=13)
-    return image
+class Canvas:
+    """Pictures of one view, on a backdrop that is drawn only once."""
+
+    def __init__(
+        self, view: np.ndarray, size: tuple[int, int], lines: int, behind: Sequence[Outline] = ()
+    ) -> None:
+        self._fine, self._middle = np.array(size) * _FINER, view.mean(axis=0)
+        self._heading = np.array([0, min(17 * lines, size[1] // 2) * _FINER])
+        room = (self._fine - self._heading) / np.maximum(view[1] - view[0], 1e-9)
+        self._scale = (0.96 if behind else 0.82) * np.min(room)
+        self._blank = self._drawn(Image.new("RGB", tuple(self._fine.tolist()), "white"), behind)
+
+    def _drawn(self, image: Image.Image, scene: Sequence[Outline]) -> Image.Image:
+        pen, fine = ImageDraw.Draw(image), self._fine
+        for polygons, radius, colour, is_line in scene:
+            for polygon in polygons:
+                placed = (fine + self._heading) / 2 + (polygon - self._middle) * self._scale * (
+                    1,
+                    -1,
+                )
+                points = [(x, y) for x, y in np.clip(placed, -4 * fine, 5 * fine).tolist()]
+                if len(points) > 2 and not is_line:
+                    pen.polygon(points, colour)
+                    continue
+                reach = min(max(radius * self._scale, 1.0), 5.0 * fine.max())
+                pen.line([points[0], *points], colour, round(2 * reach))
+                for x, y in (points[0], points[-1]):
+                    pen.ellipse((x - reach, y - reach, x + reach, y + reach), colour)
+        return image
+
+    def picture(self, scene: Sequence[Outline], caption: str = "") -> Image.Image:
+        image = self._drawn(self._blank.copy(), scene).reduce(_FINER)
+        ImageDraw.Draw(image).text((6, 4), caption, "black", font_size=13)
+        return image
 
 
 def readout(rig: Rig, state: Any, size: tuple[int, int]) -> Image.Image:
@@ -108,4 +144,4 @@ def readout(rig: Rig, state: Any, size: tuple[int, int]) -> Image.Image:
         f"{name}: " + ", ".join(quantity(x, rig.unit(name)) for x in np.ravel(state[name])[:4])
         for name in state.variables
     ]
-    return picture([], extent([]), size, "\n".join(lines))
+    return Canvas(extent([]), size, len(lines)).picture([], "\n".join(lines))

@@ -11,7 +11,7 @@ from poise.core.files import write_whole
 from poise.evaluation.comparison import Comparison
 from poise.core.trace import Trace
 from poise.evaluation.scenarios import Scenario, first_episode
-from poise.views.animation import comparison_gif
+from poise.views.animation import comparison_gif, paths_png
 from poise.views.plots import comparison_png
 from poise.views.tables import Table, results_csv, tables, verdict
 
@@ -64,6 +64,9 @@ def write_report(
         _picture("Plots", "png", plot),
     ]
     rig, task = first_episode(problem, scenario, seed)
+    if paths := paths_png(rig, task, comparison.traces):
+        write_whole(folder / "paths.png", paths)
+        parts.append(_picture("Paths in the first episode", "png", paths))
     films = {
         "animation.gif": ("First episode of the first scenario", comparison.traces),
         "twin.gif": ("The model and its twin under the same commands", beside or {}),

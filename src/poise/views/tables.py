@@ -26,7 +26,8 @@ class Table(NamedTuple):
 def metric_names(comparison: Comparison) -> list[str]:
     """The task's own metrics first, and then those that every task has."""
     general = ("return", "saturation")
-    return sorted(comparison.units, key=lambda n: (n.endswith("_rate"), n in general, n))
+    units = comparison.units
+    return sorted(units, key=lambda n: (n.endswith("_rate"), n in general, not units[n], n))
 
 
 def results_table(comparison: Comparison) -> Table:

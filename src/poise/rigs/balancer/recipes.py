@@ -38,7 +38,7 @@ _FIXED = {f"vary.{name}": 0 for name in Balancer().ranges()}
 PHYSICS = ("friction", "linear_damping", "angular_damping", "delay")
 _ONE_LOOK = {key: 0 for key in _FIXED if key.removeprefix("vary.") not in PHYSICS}
 # A ball at rest teaches little, so training has short episodes with many kicks.
-_BUSY = {"duration": 5.0, "shortest_calm": 1.0, "longest_calm": 3.0}
+_BUSY = {"duration": 5.0, "shortest_calm": 1.0, "longest_calm": 3.0, "roughness": 2.0}
 
 
 def _small(features: Any) -> poise.PolicyPlan:
@@ -51,11 +51,12 @@ def _reinforced(name: str) -> poise.Ppo:
         steps=2_000_000,
         validations=4,
         horizon=32,
-        noise=0.08,
-        learning_rate=1e-3,
+        minibatch=2048,
+        noise=0.05,
+        learning_rate=3e-4,
         critic_width=64,
         discount=0.95,
-        smoothing=0.9,
+        smoothing=0.8,
         settings=_BUSY | _ONE_LOOK,
     )
 

@@ -36,6 +36,8 @@ class Balance(poise.Task):
     start_spread: float = poise.parameter(0.05, "m")
     start_speed: float = poise.parameter(0.6, "m/s")
     kick_speed: float = poise.parameter(0.6, "m/s")
+    roughness: float = poise.parameter(0.0, "1/rad^2", low=0)
+    """A cost of moving the cranks, which the published reward lacks."""
     kick_spin: float = poise.parameter(10.0, "rad/s")
     shortest_calm: float = poise.option(2.0, "s", low=0.1)
     longest_calm: float = poise.parameter(8.0, "s")
@@ -76,10 +78,14 @@ class Balance(poise.Task):
     def failed(self, rig: Any, state: Any) -> Any:
         return state.height < 0.52 * rig.surface_height
 
+    def endings(self, rig: Any, trace: poise.Trace) -> dict[str, Any]:
+        return {"the ball fell off": trace.failed}
+
     def reward(self, rig: Any, step: poise.Step) -> Any:
         distance, speed = (jnp.linalg.norm(x) for x in (step.state.ball, step.state.velocity[:2]))
         calm = (distance < 0.02) & (speed < 0.05)
         tilt = jnp.where(calm, 0.1, 0.02) * jnp.sum(step.state.cranks**2)
+        tilt += self.roughness * jnp.sum(step.command["crank_angles"] ** 2)
         bonus = 0.5 * jnp.maximum(1 - distance / 0.01, 0.0)
         return jnp.where(step.failed, -20.0, 1 + bonus - 10 * distance**2 - speed**2 - tilt)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from poise.runtime import Episode, Fault, Twin, ramped
+from poise.runtime import Episode, Fault, Twin, ramped, words
 
 _TRAVEL = 0.6
 _BALL_MASS = 0.0027
@@ -19,10 +19,6 @@ _NEEDED = {
 }
 
 
-def _words(*numbers: Any) -> str:
-    return " ".join(f"{number:.9g}" for number in np.hstack(numbers))
-
-
 def _colour(hue: float, saturation: float, value: float) -> np.ndarray:
     return np.array(colorsys.hsv_to_rgb(hue / 360 % 1, saturation, value))
 
@@ -30,10 +26,10 @@ def _colour(hue: float, saturation: float, value: float) -> np.ndarray:
 def _leg(rig: Any, index: int, height: float) -> tuple[str, str, str]:
     """One leg's bodies, its motor, and the constraint that closes its loop."""
     bearing = math.radians(90 + 120 * index)
-    rod = _words(rig.joint_radius - rig.pivot_radius - rig.crank, 0, height)
+    rod = words(rig.joint_radius - rig.pivot_radius - rig.crank, 0, height)
     pivot = rig.pivot_radius * np.array([math.cos(bearing), math.sin(bearing), 0])
     body = f"""
-    <body pos="{_words(pivot)}" euler="0 0 {bearing}">
+    <body pos="{words(pivot)}" euler="0 0 {bearing}">
       <geom type="box" size="0.021 0.02 0.021" pos="0 0.028 0" material="base"/>
       <body>
         <joint name="crank{index}" axis="0 -1 0" armature="1e-4"/>
@@ -76,25 +72,25 @@ def model(rig: Any) -> str:
   <visual>
     <quality shadowsize="0" offsamples="0" numslices="16" numstacks="8" numquads="1"/>
     <global offwidth="128" offheight="128"/>
-    <headlight ambient="{_words(light * rig.ambient)}" diffuse="0 0 0" specular="0 0 0"/>
+    <headlight ambient="{words(light * rig.ambient)}" diffuse="0 0 0" specular="0 0 0"/>
   </visual>
   <default><geom contype="0" conaffinity="0"/><material specular="0"/></default>
   <asset>
     <texture name="checks" type="2d" builtin="checker" width="64" height="64"
-             rgb1="{_words(floor)}" rgb2="{_words(floor * (1 - rig.floor_contrast))}"/>
+             rgb1="{words(floor)}" rgb2="{words(floor * (1 - rig.floor_contrast))}"/>
     <material name="floor" texture="checks" texuniform="true"
-              texrepeat="{_words([1 / rig.floor_check] * 2)}"/>
-    <material name="base" rgba="{_words([rig.base_value] * 3, 1)}"/>
+              texrepeat="{words([1 / rig.floor_check] * 2)}"/>
+    <material name="base" rgba="{words([rig.base_value] * 3, 1)}"/>
     <material name="parts" rgba="0.6 0.6 0.65 1"/>
     <material name="plate"
-              rgba="{_words(_colour(rig.plate_hue, rig.plate_saturation, rig.plate_value), 1)}"/>
+              rgba="{words(_colour(rig.plate_hue, rig.plate_saturation, rig.plate_value), 1)}"/>
     <material name="ball" specular="0.2"
-              rgba="{_words(_colour(rig.ball_hue, rig.ball_saturation, rig.ball_value), 1)}"/>
+              rgba="{words(_colour(rig.ball_hue, rig.ball_saturation, rig.ball_value), 1)}"/>
   </asset>
   <worldbody>
-    <light directional="true" castshadow="false" dir="{_words(-rig.lamp_x, -rig.lamp_y, -1)}"
-           diffuse="{_words(light * (1 - rig.ambient))}"/>
-    <camera name="camera" pos="{_words(eye)}" xyaxes="{_words(right, np.cross(right, forward))}"
+    <light directional="true" castshadow="false" dir="{words(-rig.lamp_x, -rig.lamp_y, -1)}"
+           diffuse="{words(light * (1 - rig.ambient))}"/>
+    <camera name="camera" pos="{words(eye)}" xyaxes="{words(right, np.cross(right, forward))}"
             fovy="{math.degrees(rig.field_of_view)}"/>
     <geom type="plane" pos="0 0 {-rig.crank}" euler="0 0 {rig.floor_turn}" size="1 1 1"
           material="floor"/>
@@ -108,13 +104,13 @@ def model(rig: Any) -> str:
     </body>
     <body name="ball" pos="0 0 {surface + rig.ball_radius}">
       <freejoint name="ball"/>
-      <inertial pos="0 0 0" mass="{_BALL_MASS}" diaginertia="{_words([inertia] * 3)}"/>
+      <inertial pos="0 0 0" mass="{_BALL_MASS}" diaginertia="{words([inertia] * 3)}"/>
       <geom name="ball" size="{rig.ball_radius}" material="ball"/>
     </body>
   </worldbody>
   <contact>
-    <pair geom1="plate" geom2="ball" friction="{_words([rig.friction] * 2, 0, 0, 0)}"
-          solref="{_words(-(stiffness**2), -2 * damping_ratio * stiffness)}"
+    <pair geom1="plate" geom2="ball" friction="{words([rig.friction] * 2, 0, 0, 0)}"
+          solref="{words(-(stiffness**2), -2 * damping_ratio * stiffness)}"
           solreffriction="0.003 1" solimp="0.99 0.99 0.001"/>
   </contact>
   <equality>{loops}</equality>
