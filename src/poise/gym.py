@@ -134,7 +134,9 @@ class _Episodes:
             for _ in range(64)
         )
         behind = backdrop(rig)
-        return Canvas(extent([behind, *(outlines(rig, one) for one in states)]), _PICTURE, 0, behind)
+        return Canvas(
+            extent([behind, *(outlines(rig, one) for one in states)]), _PICTURE, 0, behind
+        )
 
     def frame(self, lane: int) -> np.ndarray:
         state = self._stepper.state(lane)

@@ -74,6 +74,11 @@ def _bundle(problem: Problem, folder: Path) -> Callable[[], Any]:
     read = {name: one for name, one in signals.items() if name not in bundle.manifest["ignored"]}
     made_for = {**bundle.manifest, "period": bundle.manifest["rig_period"]}
     require_fit(folder, made_for, problem.interface | {"signals": read})
+    if bundle.manifest["briefing_sha256"] != problem.briefing_digest or problem.briefing_varies:
+        raise InputError(
+            f"{folder} has another briefing built in, such as a map. Give the settings that it "
+            "was exported with."
+        )
     return lambda: bundle
 
 

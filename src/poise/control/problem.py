@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -112,6 +113,11 @@ class Problem:
     def briefing(self) -> dict[str, Any]:
         """That of one episode, as plain arrays."""
         return self._briefing("design")
+
+    @property
+    def briefing_digest(self) -> str:
+        arrays = (np.float32(self.briefing[name]).tobytes() for name in sorted(self.briefing))
+        return hashlib.sha256(b"".join(arrays)).hexdigest()
 
     @property
     def briefing_varies(self) -> bool:

@@ -47,7 +47,7 @@ class Rig(Described):
     twin: Any = Parameter(None, kind=str, static=True)
     """An independent model to judge controllers on, as `module:Class` or `FILE.py:Class`."""
 
-    view: ClassVar[Literal["front", "above", "top"]] = "front"
+    view: ClassVar[Literal["front", "side", "above", "top"]] = "front"
     """From where its scene is drawn."""
     State: ClassVar[Any]
     derivative: ClassVar[Callable[..., Any]]
@@ -81,6 +81,12 @@ class Rig(Described):
     def trails(self, state: Any) -> Sequence[Sphere]:
         """Points whose paths are drawn, each with the radius and colour of its line."""
         return ()
+
+    def inset(self, state: Any) -> Any:
+        """A picture from 0 to 1 for a corner of animations. By default that of the first camera."""
+        return next(
+            (self.read(name, state) for name, one in self.sensors.items() if one.image), None
+        )
 
     def integrated(self, state: Any, inputs: Mapping[str, Any], substeps: Any) -> Any:
         # The equations need only hold within the limits: no root of a level just below empty.

@@ -70,6 +70,7 @@ class TwinDevice(SimulatedDevice):
 
     def __init__(self, twin: Twin, stepper: Stepper, seed: Seed) -> None:
         self._twin, self._rig = twin, stepper.simulator.rig
+        self._last: dict[str, Any] = {}
         episode, self._detectors = episode_of(stepper.simulator, seed)
         try:
             twin.reset(episode)
@@ -79,11 +80,12 @@ class TwinDevice(SimulatedDevice):
 
     def _samples(self) -> dict[str, Any]:
         found = dict(self._twin.read())
-        found |= {
-            name: one.find(found[one.camera])
-            for name, one in self._detectors.items()
-            if name not in found
-        }
+        for name, detector in self._detectors.items():
+            if name not in found:
+                frame = found[detector.camera]
+                if self._last.get(name, [None])[0] is not frame:  # a slow camera repeats its frame
+                    self._last[name] = frame, detector.find(frame)
+                found[name] = self._last[name][1]
         return {
             name: np.float32(found[name] / 255 if sensor.image else found[name])[None]
             for name, sensor in self._rig.sensors.items()

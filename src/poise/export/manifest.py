@@ -59,6 +59,7 @@ def manifest_for(
         "rig_period": interface["period"],
         "signals": signals,
         "ignored": [name for name in problem.signals if name not in signals],
+        "briefing_sha256": problem.briefing_digest,
         "detectors": {name: one.as_json() for name, one in rig.detectors.items()},
         "commands": commands,
         "memory": memory,

@@ -39,6 +39,10 @@ class Features(Part):
         by which this step turned the world. The action is turned back."""
         return None
 
+    def gate(self, memory: Any) -> Any:
+        """A factor from 0 to 1 on the action, such as to stop when a sensor has lost its object."""
+        return None
+
 
 class Raw(Features):
     """The signals as they are, with angles as sine and cosine."""

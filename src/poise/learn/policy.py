@@ -80,6 +80,8 @@ class Policy(Controller):
         """For an action, given the memory after `act`."""
         turn = self.features.turn(memory["features"])
         action = action if turn is None else (turn * action[:, None]).sum(axis=0)
+        if (gate := self.features.gate(memory["features"])) is not None:
+            action = gate * jnp.clip(action, -1, 1)
         return self.commands(action, memory["position"])
 
     def lesson(self, memory: Any, command: Signals) -> tuple[Any, Any]:
@@ -89,6 +91,8 @@ class Policy(Controller):
             self.commands.lesson(command, memory["position"]),
         )
         action, side = (each if turn is None else (turn * each).sum(axis=1) for each in found)
+        if (gate := self.features.gate(memory["features"])) is not None:
+            action = action / jnp.maximum(gate, 1e-3)
         return action, jnp.int8(side)
 
 

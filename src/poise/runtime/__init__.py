@@ -1,7 +1,7 @@
 """What runs beside a rig, real or simulated. It imports neither JAX nor the rest of Poise."""
 
 from .bundle import Bundle, BundleError, load
-from .detectors import BallDetector, Detector, mapped
+from .detectors import BallDetector, Detector, TargetDetector, mapped
 from .loop import Clock, Device, Fault, HostController, SimulatedClock, run_loop
 from .objects import named_object
 from .ramp import ramped
@@ -18,6 +18,7 @@ __all__ = [
     "Fault",
     "HostController",
     "SimulatedClock",
+    "TargetDetector",
     "Twin",
     "load",
     "mapped",

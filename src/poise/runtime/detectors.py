@@ -85,6 +85,26 @@ class BallDetector(Detector):
         return mapped(np.asarray(self.homography, float), found[0].place(frame))
 
 
+@dataclass(frozen=True)
+class TargetDetector(Detector):
+    """Pixels right of and below the middle, the depth there, the area in pixels, and 1; or all 0.
+
+    The frame has depth in metres as a fourth channel.
+    """
+
+    least_pixels: Any
+    cleaning: Any
+
+    def find(self, frame: np.ndarray) -> np.ndarray:
+        colour = frame[..., :3].astype(np.uint8)
+        for blob in blobs(
+            colour, self.colour, least=self.least_pixels, cleaning=int(self.cleaning)
+        ):
+            depth = frame[round(blob.row), round(blob.column), 3]
+            return np.array([*blob.place(frame) * len(frame) / 2, depth, blob.pixels, 1.0])
+        return np.zeros(5)
+
+
 def detector_from(stored: Mapping[str, Any]) -> Detector:
     """The reverse of `as_json`."""
     kinds = {kind.__name__: kind for kind in Detector.__subclasses__()}

@@ -155,9 +155,8 @@ class Twin(abc.ABC):
             self.model.vis.map.zfar,
         )
         self.mujoco.mjr_readPixels(None, raw, renderer._rect, renderer._mjr_context)
-        return np.dstack(
-            [colour, self.model.stat.extent * near * far / (near + raw[::-1] * (far - near))]
-        )
+        metres = self.model.stat.extent * near * far / (near + raw[::-1] * (far - near))
+        return np.dstack([colour, metres])
 
     def close(self) -> None:
         while self._renderers:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from PIL import Image
 
+from poise.core.compiling import compiled
 from poise.core.rig import Rig
 from poise.core.task import Task
 from poise.core.trace import Trace
@@ -15,6 +16,7 @@ from poise.core.units import quantity
 from poise.views.drawing import Canvas, backdrop, extent, outlines, trails
 
 _PANEL, _STILL = (280, 260), (520, 540)
+_INSET = (96, 72)
 _MOST_POINTS = 2_000
 _MOST_PANELS = 4
 _FRAMES = 80
@@ -40,6 +42,8 @@ def _film(
     shown = dict(list(traces.items())[:_MOST_PANELS])
     times = shares * max(trace.steps.time[trace.live][-1] for trace in shown.values())
     films: dict[str, list[Any]] = {}
+    behind, inset = backdrop(rig), compiled(rig.inset)
+    only_trails = len(shares) == 1 and not behind
     for name, trace in shown.items():
         count = int(trace.live.sum())
         stride = 1 + count // _MOST_POINTS
@@ -48,14 +52,21 @@ def _film(
         for step in np.minimum(np.searchsorted(trace.steps.time[:count], times), count - 1):
             so_far = [x._replace(polygons=[x.polygons[0][: step // stride + 1]]) for x in lines]
             caption = f"{name[-24:]}  {trace.steps.time[step]:.2f} s{_note(rig, task, trace, step)}"
-            films[name].append((outlines(rig, _state(trace, step)) + so_far, caption))
-    behind = backdrop(rig)
-    view = extent([behind, *(scene for film in films.values() for scene, _ in film)])
+            state = _state(trace, step)
+            scene = [] if only_trails else outlines(rig, state)
+            films[name].append((scene + so_far, caption, None if only_trails else inset(state)))
+    view = extent([behind, *(scene for film in films.values() for scene, *_ in film)])
     canvas, frames = Canvas(view, size, 1 + len(task.goals), behind), []
     for panels in zip(*films.values(), strict=True):
         frames.append(Image.new("RGB", (size[0] * len(panels), size[1])))
-        for column, panel in enumerate(panels):
-            frames[-1].paste(canvas.picture(*panel), (column * size[0], 0))
+        for column, (scene, caption, seen) in enumerate(panels):
+            frames[-1].paste(canvas.picture(scene, caption), (column * size[0], 0))
+            if seen is not None:
+                small = Image.fromarray(np.uint8(255 * np.clip(seen[..., :3], 0, 1)).squeeze())
+                small.thumbnail(_INSET)
+                frames[-1].paste(
+                    small, ((column + 1) * size[0] - small.width, size[1] - small.height)
+                )
     return frames
 
 

@@ -17,6 +17,7 @@ _FINER = 2
 _PROJECTIONS = {
     # Depth recedes up and to the right, so a flat scene keeps its true shape.
     "front": np.array([[1.0, 0.45, 0.0], [0.0, 0.35, 1.0]]),
+    "side": np.array([[-0.6, 1.0, 0.0], [-0.15, 0.0, 1.0]]),
     "above": np.array([[1.0, 0.0, 0.0], [0.0, 0.9, 0.436]]),
     "top": np.eye(2, 3),
 }

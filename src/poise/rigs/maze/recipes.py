@@ -7,6 +7,8 @@ import poise
 from poise.rigs.maze.end_to_end import LocalGrid
 from poise.rigs.maze.tracking import NextWaypoint, route_ahead
 
+LOOPS = 0.7
+"""The share of dead ends to open for routes of 22 tiles on average, as in the published mazes."""
 _LEVEL = (-math.radians(0.1), math.radians(0.1))
 TABLETOP: dict[str, Any] = {
     "tile": 0.02,
@@ -38,7 +40,7 @@ _BOARDS = (
     TABLETOP | {"vary.tile": (0.03, 0.3), "vary.wall_thickness": (0.004, 0.03)},
 )
 _SHORT = {"time_limit": 40.0}
-_VARIED = _SHORT | {"loops": 1.0, "holes": 0.3, "variety": True}
+_VARIED = _SHORT | {"loops": LOOPS, "holes": 0.3, "variety": True}
 
 _HIERARCHICAL = [
     poise.Clone(
@@ -111,7 +113,7 @@ RECIPES = {
             discount=0.99,
             caution=0.0,
             validations=3,
-            settings={"rewards": "waypoints", "loops": 1.0},
+            settings={"rewards": "waypoints", "loops": LOOPS},
         )
     ],
     "end-to-end": [

@@ -11,7 +11,7 @@ from poise.rigs.maze.layout import HOLE, MAX_TILES, Layout, generated
 from poise.rigs.maze.planning import PLANNERS, tables_of, with_holes
 from poise.rigs.maze.plate import Balance, Target
 from poise.rigs.maze.reading import read_maze
-from poise.rigs.maze.recipes import RECIPES, TABLETOP
+from poise.rigs.maze.recipes import LOOPS, RECIPES, TABLETOP
 from poise.rigs.maze.rig import TiltTable
 from poise.rigs.maze.tracking import astar_pd
 
@@ -79,7 +79,7 @@ class Maze(poise.Task):
     twin_suite = "real"
     suites = {
         "published": poise.Suite(),
-        "loops": poise.Suite({"loops": 1.0}),
+        "loops": poise.Suite({"loops": LOOPS}),
         "large": poise.Suite({"cells": 30}),
         "real": poise.Suite(TABLETOP | {"time_limit": 10.0, "covered_route": 0.0}),
     }

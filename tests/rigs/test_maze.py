@@ -1,0 +1,141 @@
+import json
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from exports import needs
+from twins import needs_gl
+
+import poise
+from poise.core.random import episode_seeds
+from poise.rigs.maze import Maze, TiltTable
+from poise.rigs.maze.layout import WALL, generated
+from poise.rigs.maze.planning import tables_of
+from poise.rigs.maze.reading import parsed
+from poise.runtime import load
+
+CORRIDOR = "#########\n#S.....G#\n#########"
+
+
+def rolled(rig, state, tilts):
+    return jax.lax.scan(
+        lambda now, tilt: (rig.step(now, tilt),) * 2, rig.State.filled(state), tilts
+    )[1]
+
+
+@pytest.mark.parametrize(
+    "board",
+    [
+        {"wall_thickness": 1.0, "ball_radius": 0.125, "restitution": 0.0},
+        {"wall_thickness": 0.02, "ball_radius": 0.05, "restitution": 1.0},
+        {"wall_thickness": 0.4, "ball_radius": 0.7, "restitution": 0.5, "wall_friction": 0.4},
+    ],
+)
+def test_a_fast_ball_never_passes_through_a_wall(board):
+    generator = np.random.default_rng(0)
+    layout = generated(generator, 4, 4, 0.5)
+    tables = tables_of(layout, "bfs")
+
+    @jax.jit
+    @jax.vmap
+    def places(velocity, tilts, rig=TiltTable(gravity=300, **board).with_tables(tables)):  # noqa: B008
+        state = {"ball": rig.board.in_metres(jnp.array(layout.start)), "velocity": velocity}
+        return rig.board.tile_at(rig.board.in_tiles(rolled(rig, state, tilts).ball))
+
+    tilts = generator.uniform(-0.6, 0.6, (64, 30, 2)).repeat(10, axis=1)
+    tiles = np.int32(places(generator.normal(0, 500, (64, 2)), tilts))
+    distances = tables["distance"][tiles[..., 0], tiles[..., 1]]
+    assert not (layout.ground[tiles[..., 0], tiles[..., 1]] == WALL).any()
+    assert np.abs(np.diff(distances)).max() <= 3
+    assert len(np.unique(distances)) > 8
+
+
+def test_the_ball_rolls_as_published_and_stops_at_the_wall():
+    rig = TiltTable(rolling_resistance=0).with_tables(tables_of(parsed(CORRIDOR, ""), "bfs"))
+    states = rolled(rig, {"ball": [-3, 0]}, np.tile([0.1, 0], (300, 1)))
+    assert states.velocity[49, 0] == pytest.approx(9.81 * np.sin(0.1) / 1.4, rel=1e-3)
+    assert states.ball[-1] == pytest.approx([3.5 - 0.125, 0], abs=1e-4)
+
+
+class Knocked(Maze):
+    """After two seconds the ball is suddenly in the middle, wherever that is on its route."""
+
+    def disturb(self, rig, state, time, random):
+        return state.replace(ball=jnp.where(jnp.abs(time - 2) < 0.01, 0.0, state.ball))
+
+
+def test_a_ball_knocked_off_its_route_gets_a_new_one():
+    results = poise.evaluate("maze", "astar-pd", "pretrained", task=Knocked, episodes=64).results
+    assert min(result.successes for result in results) >= 63
+
+
+@pytest.mark.parametrize(
+    ("suite", "controller"), [("real", "pretrained"), ("published", "pretrained:end-to-end")]
+)
+def test_the_shipped_policies_solve_new_mazes(suite, controller):
+    (result,) = poise.evaluate("maze", controller, suite=suite, episodes=32).results
+    assert result.successes >= 29
+    assert result.metrics["time_to_exit"] < 45
+
+
+def test_failures_are_sorted_and_count_at_a_limit_that_grows_with_the_route():
+    def swinging(ball, tilt, memory):
+        memory.speed, memory.last = memory.begun * (ball[0] - memory.last) * 10, ball[0]
+        memory.begun, memory.time = 1.0, memory.time + 0.1
+        return jnp.array([-1.5 + 1.2 * jnp.sin(memory.time) - ball[0] - memory.speed, 0]) - 4 * tilt
+
+    Path("m.txt").write_text("#########\n#S.....G#\n#O#######\n#########")
+    controllers = {
+        "still": lambda: jnp.zeros(2),
+        "swinging": swinging,
+        "south": lambda: jnp.array([0, -1.0]),
+    }
+    settings = {"maze": "m.txt", "time_limit": 12, "covered_route": 2}
+    results = poise.evaluate(
+        "maze", controllers, episodes=4, settings=settings, out="report"
+    ).results
+    assert [[one.metrics[kind] for kind in ("stalls", "loops", "falls")] for one in results] == (
+        4 * np.eye(3)
+    ).tolist()
+    assert [one.metrics["time_to_exit"] for one in results] == [12 + 2 * 4] * 3
+    assert "fell into a hole in 4" in results[2].misses
+    assert Path("report/paths.png").exists()
+
+
+def test_the_mazes_of_training_are_not_those_of_evaluation():
+    simulator = poise.load_problem("maze").simulator
+    tried, trained = (
+        {maze.tobytes() for maze in simulator.tables_for(episode_seeds(0, purpose, 200))["ground"]}
+        for purpose in ("evaluation", "tables of hierarchical")
+    )
+    assert len(tried) == len(trained) == 200
+    assert not tried & trained
+
+
+@pytest.mark.parametrize(("task", "least"), [("balance", 99.99), ("target", 990)])
+def test_the_bare_plate_tasks(task, least):
+    (result,) = poise.evaluate("maze", "pretrained", task=task, episodes=128).results
+    assert result.metrics["return"] >= least
+
+
+@needs("cc")
+def test_an_export_has_the_chosen_maze_built_in(cli):
+    status, _, errors = cli("export", "maze", "pretrained", "--to", "onnx", "--out", "none")
+    assert (status, "--set maze=FILE" in errors) == (2, True)
+    settings = {"maze_number": 3, "cells": 4, "time_limit": 40}
+    poise.api.export("maze", "pretrained", to="onnx", out="bundle", settings=settings)
+    assert list(load("bundle").manifest["signals"]) == ["ball", "tilt", "goal"]
+    assert poise.evaluate("maze", "bundle", episodes=2, settings=settings).results[0].successes == 2
+    with pytest.raises(poise.InputError, match="another briefing"):
+        poise.evaluate("maze", "bundle", settings=settings | {"maze_number": 4})
+    exported = poise.api.export("maze", "pretrained:end-to-end", to="c", out="c", settings=settings)
+    assert exported.checked == "c"
+
+
+@needs_gl
+def test_the_policy_solves_the_twin(cli):
+    status, output, _ = cli("evaluate", "maze", "pretrained", "--twin", "--episodes", 3, "--json")
+    (result,) = json.loads(output)["results"]
+    assert (status, result["scenario"], result["successes"]) == (0, "real", 3)
