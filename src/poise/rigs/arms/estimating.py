@@ -28,7 +28,7 @@ class Tuning(NamedTuple):
     """Seconds by which the velocity is fed forward."""
 
 
-SEARCHED = Tuning(-1.0, -1.5, -3.0, 0.5, 12.0, 0.04)
+SEARCHED = Tuning(-0.4523, -0.7151, -3.0953, 1.6048, 17.9304, -0.0126)
 """From `benchmarks/arms_kalman_search.py`."""
 
 

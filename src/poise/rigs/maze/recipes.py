@@ -56,7 +56,7 @@ _HIERARCHICAL = [
     ),
     poise.Ppo(
         name="hierarchical",
-        steps=2_850_000,
+        steps=2_840_000,
         horizon=32,
         minibatch=1024,
         noise=0.5,
@@ -82,13 +82,13 @@ _END_TO_END = poise.PolicyPlan(
 )
 _UNPLANNED = poise.Ppo(
     name="end-to-end",
-    steps=2_000_000,
+    steps=1_000_000,
     horizon=32,
     sequence=8,
     minibatch=2048,
     epochs=2,
     noise=0.35,
-    learning_rate=5e-4,
+    learning_rate=3e-4,
     orthogonal=True,
     critic_width=64,
     discount=0.99,
@@ -134,7 +134,9 @@ RECIPES = {
         _UNPLANNED,
     ],
     "end-to-end-ppo": [
-        _UNPLANNED.replace({"policy": _END_TO_END, "noise": 0.7, "learning_rate": 1e-3})
+        _UNPLANNED.replace(
+            {"policy": _END_TO_END, "steps": 2_000_000, "noise": 0.7, "learning_rate": 1e-3}
+        )
     ],
     "scratch": None,
 }

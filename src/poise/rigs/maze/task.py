@@ -192,8 +192,8 @@ class Maze(poise.Task):
         return (
             progress
             - 0.25
-            - 0.1 * stagnant
-            - 0.01 * rough
+            - 0.3 * stagnant
+            - 0.02 * rough
             - 20.0 * step.failed
             + 3.0 * step.finished
         )

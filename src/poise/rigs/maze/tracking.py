@@ -37,7 +37,10 @@ class Gains(NamedTuple):
     """The aim is the route's next tile, and these shares of the two steps after it."""
 
 
-SEARCHED = {0.02: Gains(73.4122, 32.4708, 8.6152, 0.8435, 0.5873), 1.0: Gains(7.0845, 3.5361, 7.8414, 0.9769, 0.1473)}
+SEARCHED = {
+    0.02: Gains(73.4122, 32.4708, 8.6152, 0.8435, 0.5873),
+    1.0: Gains(7.0845, 3.5361, 7.8414, 0.9769, 0.1473),
+}
 """For a tile of each size, from `benchmarks/maze_pd_search.py`."""
 
 
