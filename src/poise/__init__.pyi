@@ -37,6 +37,7 @@ from .core.trace import Metric as Metric
 from .core.trace import Step as Step
 from .core.trace import Trace as Trace
 from .evaluation.scenarios import Suite as Suite
+from .evaluation.search import search as search
 from .learn.clone import Clone as Clone
 from .learn.features import Features as Features
 from .learn.features import filtered_features as filtered_features
@@ -51,4 +52,3 @@ from .sim.camera import Light as Light
 from .sim.camera import hsv as hsv
 from .sim.contact import Ball as Ball
 from .sim.contact import dot as dot
-from .evaluation.search import search as search

@@ -40,7 +40,7 @@ def test_a_fast_ball_never_passes_through_a_wall(board):
 
     @jax.jit
     @jax.vmap
-    def places(velocity, tilts, rig=TiltTable(gravity=300, **board).with_tables(tables)):  # noqa: B008
+    def places(velocity, tilts, rig=TiltTable(gravity=300, **board).with_tables(tables)):
         state = {"ball": rig.board.in_metres(jnp.array(layout.start)), "velocity": velocity}
         return rig.board.tile_at(rig.board.in_tiles(rolled(rig, state, tilts).ball))
 

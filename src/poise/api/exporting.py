@@ -19,8 +19,8 @@ from poise.core.random import episode_seeds
 from poise.core.scoring import LANES, run_episodes
 from poise.core.settings import Settings, gather
 from poise.core.units import quantity
-from poise.evaluation.comparison import MAX_EPISODES, Comparison, compare
 from poise.evaluation.adopting import adopted
+from poise.evaluation.comparison import MAX_EPISODES, Comparison, compare
 from poise.evaluation.margins import margin
 from poise.evaluation.scenarios import Suite, scenario
 from poise.export.c_library import CLibrary, compiler

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 from poise.control.problem import Problem
 from poise.core.compiling import compiled
-from poise.core.random import episode_seeds
 from poise.core.errors import InputError, Problems
 from poise.core.parameters import Range
+from poise.core.random import episode_seeds
 from poise.core.rig import Rig
 from poise.core.settings import configure, folded
 from poise.core.simulator import Simulator, depth_needed, ticks_in

@@ -13,13 +13,13 @@ from poise.core.compiling import compiled
 from poise.core.controller import BRIEFING, Controller
 from poise.core.errors import InputError, PoiseError
 from poise.core.random import Random, Seed, episode_seeds
-from poise.core.scoring import run_episodes
-from poise.core.trace import Trace
-from poise.evaluation.scenarios import Scenario, plants
 from poise.core.rig import Rig
+from poise.core.scoring import run_episodes
 from poise.core.simulator import Simulator
 from poise.core.stepper import Stepper
+from poise.core.trace import Trace
 from poise.evaluation.hosted import Hosted, SimulatedDevice
+from poise.evaluation.scenarios import Scenario, plants
 from poise.runtime import Episode, Fault, Twin, named_object
 
 

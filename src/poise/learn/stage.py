@@ -17,9 +17,9 @@ from poise.core.errors import InputError, Problems
 from poise.core.parameters import Described, Range, option, part
 from poise.core.random import host_generator
 from poise.core.rig import Rig
-from poise.core.task import Task
 from poise.core.settings import configure
 from poise.core.simulator import Simulator, depth_needed
+from poise.core.task import Task
 from poise.core.verify import verify_values
 from poise.learn.experience import Arena, collect, open_arena
 from poise.learn.policy import Policy, PolicyPlan, normaliser_for

@@ -8,8 +8,8 @@ from typing import Any
 
 from poise.control.problem import Problem
 from poise.core.files import write_whole
-from poise.evaluation.comparison import Comparison
 from poise.core.trace import Trace
+from poise.evaluation.comparison import Comparison
 from poise.evaluation.scenarios import Scenario, first_episode
 from poise.views.animation import comparison_gif, paths_png
 from poise.views.plots import comparison_png

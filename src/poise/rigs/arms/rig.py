@@ -120,7 +120,7 @@ class Arms(poise.Rig):
         links = [
             poise.Rod(*ends, 0.03, "lightslategray")
             for ends in zip(points, points[1:], strict=False)
-        ]  # noqa: RUF007
+        ]
         return [*links, poise.Box(state.target, [cell.CUBE] * 3, colour="red")]
 
     def scene(self, state: State) -> list[poise.Shape]:

@@ -189,7 +189,7 @@ class TiltTable(poise.Rig):
             *(
                 poise.Rod(*ends, 0.06 * size, "lightsteelblue")
                 for ends in zip(way, way[1:], strict=False)
-            ),  # noqa: RUF007
+            ),
         ]
 
     def scene(self, state: State) -> list[poise.Shape]:
