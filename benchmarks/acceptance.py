@@ -5,32 +5,11 @@
 It exits with 1 if a target is missed. Recipes were tuned on seeds from 100 up, and these are not.
 """
 
-import sys
-import tempfile
-import time
-
 import numpy as np
-from measuring import ROOT, heading, machine, row
+from judging import judged, main, require, trained
+from measuring import ROOT, heading, row
 
 import poise
-
-JUDGING_SEED = 2027
-missed = []
-
-
-def require(condition, target):
-    if not condition:
-        missed.append(target)
-
-
-def judged(rig, *controllers, **options):
-    return poise.evaluate(rig, *controllers, seed=JUDGING_SEED, **options).results
-
-
-def trained(rig, folder, **options):
-    """A finished run, and the seconds that it took."""
-    began, out = time.monotonic(), tempfile.mkdtemp(dir=folder)
-    return poise.train(rig, out=out, episodes=1, margins=False, **options), time.monotonic() - began
 
 
 def maglev_row(name, controller):
@@ -51,7 +30,7 @@ def maglev_row(name, controller):
     return held, errors, tap.successes, settling
 
 
-def maglev(folder):
+def maglev():
     columns = [
         "Fewest held",
         "RMS at the five scales (mm)",
@@ -66,15 +45,15 @@ def maglev(folder):
     )
     maglev_row("`lqg`", "lqg")
     for seed in range(10, 15):
-        run, _ = trained("maglev", folder, seed=seed)
+        run, _ = trained("maglev", seed=seed)
         for stage in ("clone", "tuned"):
             name = f"default, seed {seed}, `{stage}`" + " (kept)" * (stage == run.kept)
             held, errors, taps, settling = maglev_row(name, f"{run.run}:{stage}")
             require(held == taps == 1000 and max(errors) <= 0.06 and settling <= 0.07, name)
     for seed in range(10, 13):
-        run, _ = trained("maglev", folder, seed=seed, recipe="scratch")
+        run, _ = trained("maglev", seed=seed, recipe="scratch")
         require(maglev_row(f"`scratch`, seed {seed}", run.run)[0] >= 990, f"scratch, seed {seed}")
-    run, _ = trained("maglev", folder, recipe="published")
+    run, _ = trained("maglev", recipe="published")
     for stage in ("clone", "tuned"):
         maglev_row(f"`published`, seed 0, `{stage}`", f"{run.run}:{stage}")
 
@@ -90,7 +69,7 @@ def maglev(folder):
         row(f"`{name}`", *(", ".join(str(result.successes) for result in one) for one in suites))
 
 
-def examples(folder):
+def examples():
     columns = ["`lqg`", "Kept policy, seeds 0, 1, 2", "Best constant", "Longest run (s)"]
     heading("Examples, successes of 1,000", "Rig", *columns)
     rigs = [
@@ -100,7 +79,7 @@ def examples(folder):
     ]
     for path, task in [*rigs, (ROOT / "examples/cart_pole.py", "swing-up")]:
         runs, seconds = zip(
-            *(trained(path, folder, task=task, seed=seed) for seed in range(3)), strict=True
+            *(trained(path, task=task, seed=seed) for seed in range(3)), strict=True
         )
         rest = poise.load_problem(path, task=task).simulator.rest.command
         constants = [
@@ -115,10 +94,10 @@ def examples(folder):
         require(min(found[:3]) >= 990 and max(found[3:]) < 100, name)
 
 
-def pendulum(folder):
+def pendulum():
     heading("Pendulum, 1,000 episodes", "Controller", "Successes", "Return")
     runs = {
-        f"default, seed {seed}": trained("pendulum", folder, seed=seed)[0].run for seed in range(3)
+        f"default, seed {seed}": trained("pendulum", seed=seed)[0].run for seed in range(3)
     }
     for result in judged("pendulum", "energy", runs):
         row(result.controller, result.successes, f"{result.metrics['return']:.1f}")
@@ -126,9 +105,4 @@ def pendulum(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (maglev, examples, pendulum)}
-    machine()
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[1:] or parts:
-            parts[name](scratch)
-    sys.exit(f"\nMissed: {'; '.join(missed)}" if missed else 0)
+    main(maglev, examples, pendulum)

@@ -1,6 +1,10 @@
-"""Remake the weights that ship in the package. Each file records the command that made it."""
+"""Remake the weights that ship in the package, for the rigs that are named or else for all.
+
+Each file records the command that made it. The balancer's take about an hour.
+"""
 
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,15 +14,21 @@ import poise.rigs
 SHIPPED = {
     ("maglev", "hold"): ["default", "published", "scratch"],
     ("pendulum", "swing-up"): ["default"],
+    ("balancer", "balance"): ["default", "detector", "published"],
+    ("maze", "maze"): ["default", "published", "end-to-end", "end-to-end-ppo"],
+    ("maze", "balance"): ["default"],
+    ("maze", "target"): ["default"],
+    ("arms", "track"): ["default", "published"],
 }
 
 for (rig, task), recipes in SHIPPED.items():
     folder = Path(poise.rigs.__path__[0], rig, "pretrained", task)
-    folder.mkdir(parents=True, exist_ok=True)
-    for recipe in recipes:
+    for recipe in recipes if rig in (sys.argv[1:] or [rig]) else ():
         with tempfile.TemporaryDirectory() as out:
-            trained = poise.train(rig, recipe=recipe, seed=0, out=out, episodes=128, margins=False)
-            shutil.copy(
-                Path(out, "controllers/policy.safetensors"), folder / f"{recipe}.safetensors"
-            )
-        print(f"{rig} {recipe}: kept {trained.kept}")
+            options = {"seed": 0, "out": out, "episodes": 128, "margins": False}
+            trained = poise.train(rig, task=task, recipe=recipe, **options)
+            folder.mkdir(parents=True, exist_ok=True)
+            for stage, name in (("policy", recipe), ("teacher", "teacher")):
+                if (weights := Path(out, f"controllers/{stage}.safetensors")).exists():
+                    shutil.copy(weights, folder / f"{name}.safetensors")
+        print(f"{rig} {task} {recipe}: kept {trained.kept}")

@@ -73,7 +73,7 @@ def rollout(
 def seen_by(
     controller: Controller, simulator: Simulator, signals: Signals, world: World
 ) -> Signals:
-    """The signals and the briefing, and the true state only for a teacher that declares its need."""
+    """The signals and the briefing, and the true state only for a teacher that asks for it."""
     signals = signals | {BRIEFING: simulator.briefing(world)}
     return signals | {TRUTH: simulator.truth(world)} if controller.needs_truth else signals
 

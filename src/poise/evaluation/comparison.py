@@ -199,9 +199,8 @@ def compare(
         index, name = job
         scenario = chosen[index].name
         if twin is not None or isinstance(controllers[name], Hosted):
-            progress(
-                f"{name} in {scenario}: {'on the twin' if twin else 'plain Python'}, so one episode at a time"
-            )
+            how = "on the twin" if twin else "plain Python"
+            progress(f"{name} in {scenario}: {how}, so one episode at a time")
         found = _judged(name, controllers[name], scenario, simulators[index], seeds, twin)
         return found._replace(trace=None) if index else found
 

@@ -65,7 +65,7 @@ class Stage(Described):
     """Settings of the rig and the task that hold while this stage trains."""
 
     cases: Sequence[Mapping[str, Any]] = part(({},))
-    """Further settings, of which each episode draws one set. All must give the same keys a value."""
+    """Further settings, of which each episode draws one set. All must set the same keys."""
     only_teaches: bool = option(False)
     """The run never keeps this stage's policy as its own."""
 

@@ -10,7 +10,7 @@ from poise.rigs.arms import cell
 from poise.rigs.arms.servoing import DEPTH, in_world
 
 _BRIDGED, _FADE = 0.2, 0.4
-"""Seconds for which a lost target is followed blindly, and in which the arm then stops or sets off."""
+"""Seconds for which a lost target is followed blindly, and that stopping or starting takes."""
 _FIRST_SPREADS = np.float32([0.3, 0.2, 1.0])
 
 

@@ -27,7 +27,8 @@ def _ur5() -> str:
         end = np.array([a, 0, d])
         radius = 0.04 if k < 3 else 0.015
         text += f"""
-        <body gravcomp="1"><joint name="ur{k}" range="{words(-2 * math.pi, 2 * math.pi)}" armature="0.2"/>
+        <body gravcomp="1">
+          <joint name="ur{k}" range="{words(-2 * math.pi, 2 * math.pi)}" armature="0.2"/>
           {_link(end * (1 if k < 5 else 0.8), radius, _UR5_MASSES[k], "0.5 0.6 0.7")}
           <body {'name="tool"' * (k == 5)} pos="{words(end)}" euler="{alpha} 0 0">"""
     return f'{text}<site name="grip" pos="0 0 {cell.CUBE / 2}"/>{"</body>" * 12}'
@@ -47,7 +48,8 @@ def _panda() -> str:
     return f"""{text}
           <site name="flange" pos="0 0 {cell.PANDA_FLANGE}"/>
           <camera name="camera" pos="0 0 {cell.PANDA_FLANGE + cell.CAMERA_AHEAD}"
-                  xyaxes="1 0 0 0 -1 0" fovy="{math.degrees(cell.FIELD_OF_VIEW)}"/>{"</body>" * 7}"""
+                  xyaxes="1 0 0 0 -1 0" fovy="{math.degrees(cell.FIELD_OF_VIEW)}"/>
+        {"</body>" * 7}"""
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The fast model: the Panda's kinematics and servos, and the detector's output by projection."""
 
+from itertools import pairwise
 from typing import Any
 
 import jax.numpy as jnp
@@ -117,16 +118,13 @@ class Arms(poise.Rig):
             wrist,
             tool,
         ]
-        links = [
-            poise.Rod(*ends, 0.03, "lightslategray")
-            for ends in zip(points, points[1:], strict=False)
-        ]
+        links = [poise.Rod(*ends, 0.03, "lightslategray") for ends in pairwise(points)]
         return [*links, poise.Box(state.target, [cell.CUBE] * 3, colour="red")]
 
     def scene(self, state: State) -> list[poise.Shape]:
         pose = panda.forward(np.asarray(state.joints), np)
         points = [cell.PANDA_BASE, *pose.origins, pose.flange + cell.CAMERA_AHEAD * pose.frame[2]]
-        links = [poise.Rod(*ends, 0.025, "tan") for ends in zip(points, points[1:], strict=False)]  # noqa: RUF007
+        links = [poise.Rod(*ends, 0.025, "tan") for ends in pairwise(points)]
         return [*self._leader(state, np), *links]
 
     def trails(self, state: State) -> list[poise.Sphere]:

@@ -48,7 +48,7 @@ def pd(problem: poise.Problem, dead_band: bool = True) -> VisualPd:
 
 
 class PublishedInputs(poise.Features):
-    """The 17 inputs. The phase is counted from the start, so it holds only on the published path."""
+    """The 17 inputs. The phase is counted from the start, so it fits only the published path."""
 
     interval: float = poise.static()
     limit: Any

@@ -1,6 +1,7 @@
 """The table's physics: servos, a rolling ball, walls and corners."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import jax.numpy as jnp
@@ -186,10 +187,7 @@ class TiltTable(poise.Rig):
                 poise.Sphere((*board.in_metres(hole), 0), self.hole_size * size, "black")
                 for hole in np.argwhere(ground == HOLE)
             ),
-            *(
-                poise.Rod(*ends, 0.06 * size, "lightsteelblue")
-                for ends in zip(way, way[1:], strict=False)
-            ),
+            *(poise.Rod(*ends, 0.06 * size, "lightsteelblue") for ends in pairwise(way)),
         ]
 
     def scene(self, state: State) -> list[poise.Shape]:

@@ -26,9 +26,8 @@ def model(rig: Any, tables: Mapping[str, Any]) -> str:
         low, high = (ends - middle) * tile + [[-0.5], [0.5]] * np.where(
             ends % 2, 2 * tile - wall, wall
         )
-        walls.append(
-            f'<geom class="wall" pos="{words((low + high) / 2, radius)}" size="{words((high - low) / 2, radius)}"/>'
-        )
+        middle, half = words((low + high) / 2, radius), words((high - low) / 2, radius)
+        walls.append(f'<geom class="wall" pos="{middle}" size="{half}"/>')
     stiffness = min(1 / (rig.compliance + 1e-12), _STIFFEST)
     inertia = stiffness / 150**2
     hinge = f'armature="{inertia}" damping="{2 * 150 * inertia}"'
