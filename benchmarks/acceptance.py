@@ -96,9 +96,7 @@ def examples():
 
 def pendulum():
     heading("Pendulum, 1,000 episodes", "Controller", "Successes", "Return")
-    runs = {
-        f"default, seed {seed}": trained("pendulum", seed=seed)[0].run for seed in range(3)
-    }
+    runs = {f"default, seed {seed}": trained("pendulum", seed=seed)[0].run for seed in range(3)}
     for result in judged("pendulum", "energy", runs):
         row(result.controller, result.successes, f"{result.metrics['return']:.1f}")
         require(result.metrics["return"] >= -170, f"pendulum {result.controller}")

@@ -114,7 +114,7 @@ class Rig(Described):
         """The detector of each sensor that has one, set up for this rig's parameters."""
         made = {name: one.detector(self) for name, one in self.sensors.items() if one.detector}
         for detector in made.values():
-            _make_tree(type(detector))
+            _make_tree(detector.__class__)
         return made
 
     def effects(self, signal: str) -> SimpleNamespace:

@@ -6,8 +6,9 @@ from typing import Any
 
 from poise.core.errors import InputError, unknown
 
-Point = Sequence[Any]
-Colour = str | Sequence[Any]
+Point = Any
+"""A sequence or an array."""
+Colour = Any
 """A name, or red, green and blue from 0 to 1."""
 
 

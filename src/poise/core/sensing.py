@@ -35,7 +35,7 @@ def detected(detector: Any, frame: Any, shape: tuple[int, ...]) -> Any:
         numbers, structure = jax.tree.flatten(jax.tree.map(np.asarray, detectors))
         frames = np.asarray(frames)
         found = [
-            structure.unflatten([each[index] for each in numbers]).find(frames[index])
+            jax.tree.unflatten(structure, [each[index] for each in numbers]).find(frames[index])
             for index in np.ndindex(frames.shape[:-3])
         ]
         return np.array(found, np.float32).reshape(frames.shape[:-3] + shape)

@@ -56,6 +56,7 @@ class Stepper:
         self._step = compiled(jax.vmap(self._step_one, (None, 0, 0, 0, 0)))
         self._judge = compiled(self._judge_one)
         self._carried: Any = None
+        self._latest: Any = None
 
     def _sensed(self, simulator: Simulator, world: World, samples: Any) -> tuple[Any, Any]:
         world, signals = simulator.sense(world, samples)

@@ -222,7 +222,7 @@ def replay(network: Network, normaliser: Normaliser, inputs: Inputs, rows: Any) 
     if inputs.memory is None:
         return network.head(None, values, vector)[1].T[None]
 
-    def one(memory: Any, step: tuple[Any, Any, Any]) -> tuple[Any, Any]:
+    def one(memory: Any, step: tuple[Any, ...]) -> tuple[Any, Any]:
         memory, output = network.head(jnp.where(step[0] == 0, 0.0, memory), *step[1:])
         return memory, output.T
 

@@ -43,7 +43,9 @@ def blobs(
     _, _, boxes, centres = cv2.connectedComponentsWithStats(mask)
     sizes = boxes[1:, cv2.CC_STAT_AREA]
     largest = np.argsort(-sizes, kind="stable")[:most]
-    return [Blob(*centres[k + 1], sizes[k]) for k in largest if sizes[k] >= least]
+    return [
+        Blob(centres[k + 1, 0], centres[k + 1, 1], sizes[k]) for k in largest if sizes[k] >= least
+    ]
 
 
 def mapped(homography: Any, place: Any) -> Any:

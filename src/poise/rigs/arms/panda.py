@@ -53,9 +53,8 @@ def jacobian(pose: Pose) -> Any:
 
 def times(matrix: Any, vector: Any) -> Any:
     """Written out, since over a batch of episodes that is far faster than a product."""
-    return sum(matrix[:, k, None] * vector[k] for k in range(len(vector))).reshape(
-        len(matrix), *vector.shape[1:]
-    )
+    total: Any = sum(matrix[:, k, None] * vector[k] for k in range(len(vector)))
+    return total.reshape(len(matrix), *vector.shape[1:])
 
 
 def joint_speeds(pose: Pose, slopes: Any, joints: Any, velocity: Any, settling: Any) -> Any:

@@ -77,7 +77,7 @@ class Arms(poise.Rig):
         )
         return jnp.where(found, jnp.array([*(low + high) / 2, depth, area, 1.0]), 0.0)
 
-    def step(self, state: State, displacement: Any) -> State:
+    def step(self, state: State, displacement: Any) -> State:  # type: ignore[override]
         pose = panda.forward(state.joints)
         slopes, moved = panda.jacobian(pose), pose.flange - panda.HOME.flange
         aim = jnp.clip(jnp.array(AXES[self.axes]) * (moved + displacement), *cell.WORKSPACE)

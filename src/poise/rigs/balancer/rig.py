@@ -125,7 +125,7 @@ class Balancer(poise.Rig):
         centre, normal = self.linkage.pose(cranks)
         return centre + self.plate_thickness * normal, normal
 
-    def step(self, state: State, crank_angles: Any) -> State:
+    def step(self, state: State, crank_angles: Any) -> State:  # type: ignore[override]
         (centre, normal), (next_centre, next_normal) = map(
             self.surface, (state.cranks, crank_angles)
         )

@@ -14,7 +14,7 @@ _DROP = 0.001
 """The ball is released this far above the plate."""
 
 # Each is wholly outside the ranges that training draws from.
-_STRANGE = {
+_STRANGE: dict[str, Any] = {
     "yellow ball": {"vary.ball_hue": (48, 60)},
     "dim": {"vary.brightness": (0.3, 0.55)},
     "glare": {"vary.brightness": (1.25, 1.5), "vary.ambient": (0.2, 0.33)},

@@ -130,7 +130,7 @@ class TiltTable(poise.Rig):
             ball = touching(ball, wall(*(way * axis)), -way * axis, half[k] - way * (at - tile)[k])
         return ball
 
-    def step(self, state: State, tilt_rates: Any) -> State:
+    def step(self, state: State, tilt_rates: Any) -> State:  # type: ignore[override]
         """The plate turns so slowly that only its slope acts on the ball, and not its motion."""
         wanted = jnp.clip(tilt_rates / self.linkage_ratio, -math.pi / 2, math.pi / 2)
         follows = -jnp.expm1(-self.period / jnp.maximum(self.servo_lag, 1e-6))
