@@ -26,8 +26,8 @@ def model(rig: Any, tables: Mapping[str, Any]) -> str:
         low, high = (ends - middle) * tile + [[-0.5], [0.5]] * np.where(
             ends % 2, 2 * tile - wall, wall
         )
-        middle, half = words((low + high) / 2, radius), words((high - low) / 2, radius)
-        walls.append(f'<geom class="wall" pos="{middle}" size="{half}"/>')
+        centre, half = words((low + high) / 2, radius), words((high - low) / 2, radius)
+        walls.append(f'<geom class="wall" pos="{centre}" size="{half}"/>')
     stiffness = min(1 / (rig.compliance + 1e-12), _STIFFEST)
     inertia = stiffness / 150**2
     hinge = f'armature="{inertia}" damping="{2 * 150 * inertia}"'
