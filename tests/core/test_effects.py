@@ -3,9 +3,13 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from toys import Constant, Scripted, one_episode
 
 import poise
+from poise.core.effects import ramp
+from poise.runtime import ramped
 
 
 def wire(sensor=None, actuator=None, seconds=8):
@@ -44,6 +48,8 @@ def wire(sensor=None, actuator=None, seconds=8):
         ({"lag": 1.0}, [1, 1, 1], 1 - (1 - np.exp(-1)) * np.exp(-np.arange(3))),
         ({"mode": "rate", "travel": (-3, 3)}, [2, 2, -1], [2, 3, 2]),
         ({"mode": "increment"}, [1, 1, -3], [1, 2, -1]),
+        ({"mode": "increment", "resolution": 1.0}, [0.4] * 4, [0, 1, 1, 2]),
+        ({"acceleration_limit": 1.0, "rate_limit": 2.0}, [8], [1, 3, 5, 7, 8, 8]),
     ],
 )
 def test_actuator_effects(effect, commands, expected):
@@ -101,3 +107,10 @@ def test_dry_friction_peaks_near_breakaway_and_falls_to_sliding():
     force = np.asarray(poise.friction(np.linspace(0, 1, 1001), 1.0, 2.0))
     assert (force[0], force.max(), force[-1]) == pytest.approx((0, 2, 1), abs=0.08)
     assert poise.friction(-1.0, 1.0) == pytest.approx(-1)
+
+
+@given(st.floats(-50, 50), st.floats(-3, 3))
+def test_the_simulator_and_the_runtime_ramp_alike(distance, speed):
+    assert ramp(distance, speed, 3.0, 2.0, 0.1) == pytest.approx(
+        ramped(distance, speed, 3.0, 2.0, 0.1), abs=1e-4
+    )

@@ -38,3 +38,10 @@ def test_more_episodes_keep_the_first_seeds_and_purposes_share_none():
     assert np.array_equal(episode_seeds(0, "test", 10)[0], SEEDS[0][:10])
     other = episode_seeds(0, "validation", 50_000)
     assert not set(zip(*other, strict=True)) & set(zip(*SEEDS, strict=True))
+
+
+def test_grain_is_white_and_nearly_normal_and_lasting_numbers_outlast_the_tick():
+    grain = np.asarray(Random(ONE, "a").grain((50_000,)))
+    assert stats.kstest(grain, "norm").statistic < 0.02
+    assert abs(np.corrcoef(grain[1:], grain[:-1])[0, 1]) < 0.02
+    assert Random(ONE, "a", 1).lasting().uniform() == Random(ONE, "a", 2).lasting().uniform()

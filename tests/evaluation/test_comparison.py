@@ -9,7 +9,7 @@ from toys import Cart, Constant, Park, Scripted, quick_lqg
 import poise
 from poise.core import scoring
 from poise.core.random import episode_seeds
-from poise.evaluation.statistics import wilson
+from poise.evaluation.statistics import paired_difference, wilson
 
 
 def judge(*controllers, **options):
@@ -21,6 +21,14 @@ def test_wilson_intervals_agree_with_scipy(counts):
     assert wilson(*counts) == pytest.approx(
         binomtest(*counts).proportion_ci(method="wilson"), abs=1e-12
     )
+
+
+@pytest.mark.parametrize(("won", "lost"), [(0.0, 0.0), (0.02, 0.005), (0.2, 0.3)])
+def test_a_paired_interval_covers_the_true_difference(won, lost):
+    draws = np.random.default_rng(0).random((1000, 200))
+    _, low, high = np.transpose([paired_difference(x < won, x > 1 - lost) for x in draws])
+    assert np.mean((low < won - lost) & (won - lost < high)) > 0.935
+    assert np.mean(high - low) < 0.025 + 4 * np.sqrt((won + lost) / 200)
 
 
 def test_episodes_are_the_same_whatever_the_batch_size_or_count():

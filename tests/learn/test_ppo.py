@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from toys import Cart, Park, quick_lqg
 
 import poise
+from poise.core.random import episode_seeds
 from poise.learn.advantages import advantages
+from poise.learn.commands import command_map
 from poise.learn.critic import values
 from poise.learn.experience import collect, minibatches, rows_of
 from poise.learn.ppo import adapted_rate
@@ -117,3 +119,35 @@ def test_minibatches_are_runs_in_time_and_repeat_no_step_within_an_epoch(runs, w
     steps = np.asarray(rows_of(jax.numpy.arange(np.prod(shape)).reshape(shape), batches))
     assert len(np.unique(steps)) == steps.size > np.prod(shape) / 2
     assert np.all(np.diff(steps, axis=1) == width)
+
+
+def test_a_shared_trunk_learns_without_a_critic_on_true_state():
+    stage = poise.Ppo(environments=64, steps=250_000, shared_trunk=True, reward_scale=0.1)
+    trained = poise.train(Cart(), task=Park(), recipe=[stage], episodes=64, margins=False)
+    assert trained.results[-1].successes >= 56
+
+
+def test_each_episode_draws_all_its_settings_from_one_case():
+    stage = poise.Ppo(cases=[{"mass": 2.0, "vary.mass": 0, "load": 1.0}, {"load": -1.0}])
+    plant = stage.plant(poise.Problem(Cart(), Park()), None)
+    drawn = jax.jit(jax.vmap(lambda seed: plant.begin(seed).drawn))(episode_seeds(0, "", 400))
+    first = drawn["load"] == 1
+    assert first.mean() == pytest.approx(0.5, abs=0.07)
+    assert set(drawn["mass"][first].tolist()) == {2.0}
+    assert np.ptp(drawn["mass"][~first]) == pytest.approx(0.4, abs=0.02)
+
+
+class Stepped(Counter):
+    idle = poise.Actuator(limit=1, mode="increment", travel=(-4, 4))
+
+
+def test_an_action_that_is_a_position_gets_there_by_counting_what_was_applied():
+    commands = command_map(poise.Problem(Stepped(), Five()), None, centred=True, positions=True)
+    position, given = commands.reset(), []
+    for _ in range(4):
+        given.append(commands(np.array([0.625]), position))
+        position = commands.followed(position, given[-1])
+    assert [float(one["idle"]) for one in given] == [1, 1, 0.5, 0]
+    assert commands.lesson({"idle": np.float32(-0.5)}, position)[0] == pytest.approx([0.5])
+    with pytest.raises(poise.InputError, match="rate or increment"):
+        command_map(poise.Problem(Counter(), Five()), None, centred=True, positions=True)

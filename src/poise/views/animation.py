@@ -39,7 +39,8 @@ def _film(
     rig: Rig, task: Task, traces: Mapping[str, Trace], shares: Any, size: tuple[int, int]
 ) -> list[Image.Image]:
     """A picture for each share of the longest episode. One that ends earlier stays as it ended."""
-    shown = dict(list(traces.items())[:_MOST_PANELS])
+    names = list(traces)  # the last of a run is its final policy
+    shown = {name: traces[name] for name in (*names[: _MOST_PANELS - 1], names[-1])}
     times = shares * max(trace.steps.time[trace.live][-1] for trace in shown.values())
     films: dict[str, list[Any]] = {}
     behind, inset = backdrop(rig), compiled(rig.inset)

@@ -59,7 +59,7 @@ class PlateInputs(poise.Features):
 
 def _pd(problem: poise.Problem) -> PlatePd:
     given = problem.rig.values
-    return PlatePd(problem.rig.decision_period, given["gravity"], 2.0, 3.0 * given["tile"])
+    return PlatePd(problem.rig.decision_period, given["gravity"], 1.5, 3.0 * given["tile"])
 
 
 def _inputs(problem: poise.Problem, teacher: Any) -> PlateInputs:
