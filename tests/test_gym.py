@@ -12,6 +12,8 @@ CAMERA = """
 import jax.numpy as jnp, poise
 from toys import Cart, Park
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 class Watched(Cart):
     scene = poise.Rig.scene
 

@@ -9,7 +9,9 @@ import pytest
 
 def test_rigs_lists_signals_and_names(cli):
     status, output, _ = cli("rigs", "--json")
-    maglev = json.loads(output)["rigs"][0]
+    rigs = {rig["name"]: rig for rig in json.loads(output)["rigs"]}
+    assert rigs.keys() == {"arms", "balancer", "maglev", "maze", "pendulum"}
+    maglev = rigs["maglev"]
     assert (status, maglev["name"], list(maglev["signals"])) == (
         0,
         "maglev",
@@ -87,7 +89,8 @@ def test_a_new_rig_trains_with_no_display_an_unusable_cache_and_an_awkward_path(
         "train",
         "mön rig/my tank.py",
         "--steps",
-        "1e6",
+        "5e5",
+        "--no-margins",
         "--json",
     ]
     done = subprocess.run(command, capture_output=True, text=True, env=environment)

@@ -11,6 +11,8 @@ import poise
 from poise.core.effects import ramp
 from poise.runtime import ramped
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 def wire(sensor=None, actuator=None, seconds=8):
     class Wire(poise.Rig):

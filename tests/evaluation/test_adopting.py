@@ -11,6 +11,8 @@ from toys import Cart, Park
 import poise
 from poise.evaluation.adopting import adopted
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 RIG = Path(__file__).parents[1] / "toys.py"
 SOURCE = """
 import math, random, sys

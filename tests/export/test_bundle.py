@@ -21,6 +21,8 @@ from poise.export.c_text import comment
 from poise.export.manifest import manifest_text
 from poise.runtime import BundleError, Fault, SimulatedClock, load, run_loop
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):

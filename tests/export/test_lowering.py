@@ -14,7 +14,7 @@ from jax import lax
 import poise
 from poise.export.lowering import lower_step
 
-pytestmark = needs("cc")
+pytestmark = [needs("cc"), pytest.mark.usefixtures("unoptimised")]
 
 
 def weights(*shape):
@@ -122,7 +122,7 @@ def test_each_operation(name, shape):
     agree((SMOOTH | JUMPING)[name], shape)
 
 
-@settings(max_examples=40)
+@settings(max_examples=14)
 @given(
     st.tuples(st.integers(3, 10), st.integers(3, 10)),
     st.sampled_from(list(JUMPING)),

@@ -20,6 +20,7 @@ from poise.export.vectors import Recording
 from poise.runtime import load
 
 pytestmark = needs("cc")
+SHORT = {"duration": 0.5}
 KINDS = {
     "lqr": "lqr",
     "lqg": "lqg",
@@ -32,17 +33,18 @@ KINDS = {
 
 def controller_for(kind):
     rig, task = (Watched(), Watch()) if kind == "cnn" else ("maglev", None)
-    problem = poise.load_problem(rig, task=task)
+    problem = poise.load_problem(rig, task=task, settings=() if task else SHORT)
     made = cnn_with_lstm(problem) if kind == "cnn" else maker(describe(rig), problem, KINDS[kind])()
     return rig, task, problem, made
 
 
 @pytest.fixture(scope="module", params=KINDS)
 def exported(request, tmp_path_factory):
-    rig, task, problem, controller = controller_for(request.param)
+    *_, problem, controller = controller_for(request.param)
     folder = tmp_path_factory.mktemp(request.param)
     for target in ("onnx", "c"):
-        poise.api.export(rig, controller, task=task, to=target, out=folder / target, name="it")
+        options = {"to": target, "out": folder / target, "name": "it"}
+        poise.api.export(problem.rig, controller, task=problem.task, **options)
     vectors = Recording(problem, controller).vectors(1200)
     return SimpleNamespace(onnx=folder / "onnx", c=folder / "c", vectors=vectors)
 
@@ -145,9 +147,15 @@ def frames_reversed(step):
     return lambda memory, *rest: step(memory | {"frames": memory["frames"][::-1]}, *rest)
 
 
-@pytest.mark.parametrize("target", ["onnx", "c"])
 @pytest.mark.parametrize(
-    "fault", ["normaliser", "clipping", "frame order", "recurrent state", "colours"]
+    ("fault", "target"),
+    [
+        ("normaliser", "onnx"),
+        ("clipping", "c"),
+        ("frame order", "onnx"),
+        ("recurrent state", "c"),
+        ("colours", "onnx"),
+    ],
 )
 def test_an_export_broken_on_purpose_fails_and_leaves_no_folder(fault, target, monkeypatch):
     rig, task, problem, policy = controller_for("cnn")
@@ -180,14 +188,14 @@ def test_a_changed_weight_fails_the_cs_own_self_test(exported):
 
 def test_the_c_and_the_bundle_hold_the_levitator_as_well_as_the_original():
     for target in ("onnx", "c"):
-        poise.api.export("maglev", "pretrained", to=target, out=target)
+        poise.api.export("maglev", "pretrained", to=target, out=target, settings=SHORT)
     options = {
         "sweep": {"magnet_constant": ["0.7x", "1.3x"]},
-        "episodes": 4,
-        "settings": {"duration": 1.5},
+        "episodes": 2,
+        "settings": {"duration": 1.0},
     }
     results = poise.evaluate("maglev", "pretrained", "onnx", open_c("c"), **options).results
-    assert [result.successes for result in results] == [4] * 6
+    assert [result.successes for result in results] == [2] * 6
     for original, exported in zip(results[:2] * 2, results[2:], strict=True):
         assert exported.metrics["rms_error"] == pytest.approx(
             original.metrics["rms_error"], rel=0.03

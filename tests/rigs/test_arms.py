@@ -12,6 +12,8 @@ from poise.rigs.arms import cell, panda
 from poise.rigs.arms.paths import TOP_SPEED, path
 from poise.rigs.arms.servoing import published_inputs
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 TIME = np.arange(2401) / 120
 
 

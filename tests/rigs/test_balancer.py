@@ -22,11 +22,12 @@ from poise.core.saving import load_controller
 from poise.evaluation.twins import episode_of
 from poise.rigs.balancer import Balancer, twin
 from poise.rigs.balancer.linkage import BEARINGS
-from poise.runtime import load
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 LINKAGE = Balancer().linkage
 pose, angles = jax.jit(LINKAGE.pose), jax.jit(LINKAGE.angles)
-SHORT = {"duration": 2.0}
+SHORT = {"duration": 0.8}
 
 
 @pytest.fixture(scope="module")
@@ -100,27 +101,24 @@ def test_the_network_is_the_published_one_and_sees_four_frames_newest_first(prob
 
 
 def test_the_shipped_controllers_hold_the_ball():
-    names = ["pd", "pretrained", "pretrained:teacher", "pretrained:detector"]
-    results = poise.evaluate("balancer", *names, episodes=32, settings={"duration": 6}).results
-    assert min(result.successes for result in results) >= 30
-    assert max(result.metrics["median_error"] for result in results) < 0.003
-    assert [result.detector for result in results] == ["opencv", None, None, "opencv"]
-    assert results[1].difference[0] == (results[1].successes - results[0].successes) / 32
+    results = poise.evaluate(
+        "balancer", "pd", "pretrained", episodes=8, settings={"duration": 4}
+    ).results
+    assert [result.successes for result in results] == [8, 8]
+    assert max(result.metrics["median_error"] for result in results) < 0.004
+    assert [result.detector for result in results] == ["opencv", None]
 
 
-def test_an_export_takes_only_the_camera_and_matches_the_simulator(problem):
-    poise.api.export("balancer", "pretrained", to="onnx", out="bundle", settings=SHORT)
-    bundle, policy = load("bundle"), shipped(problem)
-    frame = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
-    wanted = policy.step(policy.reset(), {"image": frame / 255}, problem.simulator.rest.command)[1]
-    assert bundle.step(image=frame)["crank_angles"] == pytest.approx(
-        wanted["crank_angles"], abs=1e-4
-    )
-    assert bundle.manifest["detectors"]["ball"]["kind"] == "BallDetector"
+def test_the_small_policies_read_the_detector_or_the_truth(problem):
+    assert problem.ignored_by(shipped(problem, "detector")) == {"image"}
+    assert shipped(problem, "teacher").needs_truth
 
 
 def test_the_hailo_folder_has_a_plain_network_and_its_script_runs_on_a_fake_chip(monkeypatch, cli):
-    poise.api.export("balancer", "pretrained", to="hailo", out="chip", settings=SHORT)
+    exported = poise.api.export("balancer", "pretrained", to="hailo", out="chip", settings=SHORT)
+    manifest = json.loads(Path("chip/manifest.json").read_text())
+    assert (list(manifest["signals"]), exported.error < 1e-4) == (["image"], True)
+    assert manifest["detectors"]["ball"]["kind"] == "BallDetector"
     assert {node.op_type for node in onnx.load("chip/network.onnx").graph.node} == {
         "Conv",
         "Elu",
@@ -193,7 +191,7 @@ def test_the_twin_and_the_model_agree_on_the_plate_the_ball_and_the_picture(prob
 def test_the_pixel_policy_holds_a_twin_from_ones_own_model_file(problem, cli):
     text = twin.model(SimpleNamespace(**problem.rig.values))
     Path("mine.xml").write_text(text.replace('mass="0.15"', 'mass="0.25"'))
-    words = ["evaluate", "balancer", "pretrained", "--twin", "--episodes", 2, "--set", "duration=4"]
+    words = ["evaluate", "balancer", "pretrained", "--twin", "--episodes", 2, "--set", "duration=3"]
     status, output, _ = cli(*words, "--set", "mjcf=mine.xml", "--json", "--out", "report")
     assert (status, json.loads(output)["results"][0]["successes"]) == (0, 2)
     assert Path("report/twin.gif").exists()

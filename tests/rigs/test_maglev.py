@@ -4,6 +4,8 @@ from scipy.integrate import solve_ivp
 from toys import Constant, one_episode
 
 import poise
+from poise.api.controllers import maker
+from poise.api.loading import describe
 
 
 def results(*controllers, **options):
@@ -42,12 +44,9 @@ def test_it_holds_through_drift_a_tap_and_a_change_of_setpoint(controller):
     assert 0.02 < step.metrics["settling_time"] <= 0.07
 
 
-def test_the_published_recipe_has_the_published_inputs_and_action():
-    settings = ["clone.environments=8", "clone.horizon=500", "clone.minibatch=64"]
-    trained = poise.train(
-        "maglev", recipe="published", steps=10_000, episodes=8, margins=False, settings=settings
-    )
-    policy, signals = trained.policy, {"gap": 0.011, "current": 0.8087 * 1.2, "setpoint": 0.01}
+def test_the_published_recipe_has_the_published_inputs_and_action(maglev):
+    policy = maker(describe("maglev"), maglev, "pretrained:published")()
+    signals = {"gap": 0.011, "current": 0.8087 * 1.2, "setpoint": 0.01}
     inputs = policy.normaliser(policy.features.step(policy.features.reset(), signals, {})[1])
     assert np.allclose(inputs, [0.1, 0, 0.2], atol=1e-4)
     assert [policy.commands(np.float32([a]))["voltage"] for a in (-1, 0, 1)] == [0, 6, 12]
@@ -55,8 +54,7 @@ def test_the_published_recipe_has_the_published_inputs_and_action():
 
 def test_all_shipped_weights_name_the_command_that_made_them():
     for rig in poise.api.rigs():
-        assert set(rig["pretrained"]) == set(rig["recipes"]) - (
-            {"scratch"} if rig["name"] == "pendulum" else set()
-        )
-        for recipe, command in rig["pretrained"].items():
+        assert set(rig["pretrained"]) >= set(rig["recipes"]) - {"scratch"}
+        for name, command in rig["pretrained"].items():
+            recipe = name if name in rig["recipes"] else "default"  # one of its stages
             assert command == f"poise train {rig['name']} --recipe {recipe} --seed 0"

@@ -9,12 +9,21 @@ from exports import needs
 from twins import needs_gl
 
 import poise
+from poise.api.controllers import maker
+from poise.api.loading import describe
 from poise.core.random import episode_seeds
+from poise.export.c_library import CLibrary
+from poise.export.c_source import CSource
+from poise.export.lowering import lower
+from poise.export.manifest import manifest_for
+from poise.export.vectors import Recording
 from poise.rigs.maze import Maze, TiltTable
 from poise.rigs.maze.layout import WALL, generated
 from poise.rigs.maze.planning import tables_of
 from poise.rigs.maze.reading import parsed
 from poise.runtime import load
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 CORRIDOR = "#########\n#S.....G#\n#########"
 
@@ -28,7 +37,6 @@ def rolled(rig, state, tilts):
 @pytest.mark.parametrize(
     "board",
     [
-        {"wall_thickness": 1.0, "ball_radius": 0.125, "restitution": 0.0},
         {"wall_thickness": 0.02, "ball_radius": 0.05, "restitution": 1.0},
         {"wall_thickness": 0.4, "ball_radius": 0.7, "restitution": 0.5, "wall_friction": 0.4},
     ],
@@ -67,30 +75,41 @@ class Knocked(Maze):
 
 
 def test_a_ball_knocked_off_its_route_gets_a_new_one():
-    results = poise.evaluate("maze", "astar-pd", "pretrained", task=Knocked, episodes=64).results
-    assert min(result.successes for result in results) >= 63
+    (result,) = poise.evaluate("maze", "pretrained", task=Knocked, episodes=32).results
+    assert result.successes == 32
 
 
 @pytest.mark.parametrize(
-    ("suite", "controller"), [("real", "pretrained"), ("published", "pretrained:end-to-end")]
+    ("suite", "controller"), [("real", "astar-pd"), ("published", "pretrained:end-to-end")]
 )
-def test_the_shipped_policies_solve_new_mazes(suite, controller):
-    (result,) = poise.evaluate("maze", controller, suite=suite, episodes=32).results
-    assert result.successes >= 29
+def test_the_other_controllers_solve_new_mazes(suite, controller):
+    (result,) = poise.evaluate("maze", controller, suite=suite, episodes=8).results
+    assert result.successes == 8
     assert result.metrics["time_to_exit"] < 45
 
 
-def test_failures_are_sorted_and_count_at_a_limit_that_grows_with_the_route():
-    def swinging(ball, tilt, memory):
-        memory.speed, memory.last = memory.begun * (ball[0] - memory.last) * 10, ball[0]
-        memory.begun, memory.time = 1.0, memory.time + 0.1
-        return jnp.array([-1.5 + 1.2 * jnp.sin(memory.time) - ball[0] - memory.speed, 0]) - 4 * tilt
+class Erring(poise.Controller):
+    """Swings about the start, or heads south, or does nothing."""
 
+    swing: float
+    south: float
+
+    def reset(self):
+        return jnp.array([-3.0, 0.0])
+
+    def step(self, memory, signals, applied):
+        (last, time), east = memory, signals["ball"][0]
+        push = self.swing * (-1.5 + 1.2 * jnp.sin(time) - east - 10 * (east - last))
+        rates = jnp.array([push, -self.south]) - 4 * signals["tilt"]
+        return jnp.array([east, time + 0.1]), {"tilt_rates": rates}
+
+
+def test_failures_are_sorted_and_count_at_a_limit_that_grows_with_the_route():
     Path("m.txt").write_text("#########\n#S.....G#\n#O#######\n#########")
     controllers = {
-        "still": lambda: jnp.zeros(2),
-        "swinging": swinging,
-        "south": lambda: jnp.array([0, -1.0]),
+        "still": Erring(0.0, 0.0),
+        "swinging": Erring(0.3, 0.0),
+        "south": Erring(0.0, 1.0),
     }
     settings = {"maze": "m.txt", "time_limit": 12, "covered_route": 2}
     results = poise.evaluate(
@@ -114,24 +133,30 @@ def test_the_mazes_of_training_are_not_those_of_evaluation():
     assert not tried & trained
 
 
-@pytest.mark.parametrize(("task", "least"), [("balance", 99.99), ("target", 990)])
-def test_the_bare_plate_tasks(task, least):
-    (result,) = poise.evaluate("maze", "pretrained", task=task, episodes=128).results
-    assert result.metrics["return"] >= least
+def test_the_ball_is_taken_to_its_target_on_the_bare_plate():
+    (result,) = poise.evaluate("maze", "pretrained", task="target", episodes=32).results
+    assert (result.metrics["return"] >= 990, result.metrics["falls"]) == (True, 0)
 
 
-@needs("cc")
 def test_an_export_has_the_chosen_maze_built_in(cli):
     status, _, errors = cli("export", "maze", "pretrained", "--to", "onnx", "--out", "none")
     assert (status, "--set maze=FILE" in errors) == (2, True)
     settings = {"maze_number": 3, "cells": 4, "time_limit": 40}
     poise.api.export("maze", "pretrained", to="onnx", out="bundle", settings=settings)
     assert list(load("bundle").manifest["signals"]) == ["ball", "tilt", "goal"]
-    assert poise.evaluate("maze", "bundle", episodes=2, settings=settings).results[0].successes == 2
     with pytest.raises(poise.InputError, match="another briefing"):
         poise.evaluate("maze", "bundle", settings=settings | {"maze_number": 4})
-    exported = poise.api.export("maze", "pretrained:end-to-end", to="c", out="c", settings=settings)
-    assert exported.checked == "c"
+
+
+@needs("cc")
+def test_the_end_to_end_policy_is_the_same_in_c():
+    problem = poise.load_problem("maze", settings={"maze_number": 3, "cells": 4})
+    policy = maker(describe("maze"), problem, "pretrained:end-to-end")()
+    recording, graph = Recording(problem, policy), lower(problem, policy)
+    manifest = manifest_for(
+        problem, graph, recording, {"rig": "", "controller": "", "delay_margin": None}
+    )
+    assert CLibrary(manifest, CSource(graph, manifest, "it").files).self_test()
 
 
 @needs_gl

@@ -15,8 +15,7 @@ from poise.control.problem import Problem
 from poise.core.controller import Controller
 from poise.core.errors import PoiseError, Problems, unknown
 from poise.core.files import require_new_folder, write_folder
-from poise.core.random import episode_seeds
-from poise.core.scoring import LANES, run_episodes
+from poise.core.scoring import LANES
 from poise.core.settings import Settings, gather
 from poise.core.units import quantity
 from poise.evaluation.adopting import adopted
@@ -148,9 +147,7 @@ def export(
     label = Path(controller).name if isinstance(controller, str | Path) else type(made).__name__
     recording, delay = Recording(problem, made), margin(problem, label, made, "delay", 0).high
     require_no_endless_counter(problem, made, recording)
-    rate = run_episodes(problem.simulator, made, episode_seeds(0, "evaluation", LANES))[
-        0
-    ].success_rate
+    rate = recording.success_rate()
     about = {"rig": source.name, "controller": label, "delay_margin": delay, "int8": int8}
     manifest, content = manifest_for(problem, graph, recording, about), model.SerializeToString()
 

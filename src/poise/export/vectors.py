@@ -14,6 +14,7 @@ from poise.core.controller import Controller
 from poise.core.random import Seed, episode_seeds, host_generator
 from poise.core.rig import Rig
 from poise.core.rollout import episode
+from poise.core.scoring import LANES, run_episodes, score
 from poise.core.simulator import Simulator
 from poise.export.lowering import limited_step, signals_for
 
@@ -25,11 +26,13 @@ _NUMBERS_KEPT = 2**25
 @functools.partial(compiled, static_argnums=0)
 def _signals(
     names: tuple[str, ...], simulator: Simulator, controller: Controller, seeds: Seed
-) -> tuple[Any, Any]:
-    trace = jax.vmap(lambda seed, row: episode(simulator, controller, seed, row))(
-        seeds, jnp.arange(len(seeds[0]))
-    )
-    return {name: trace.signals[name] for name in names}, trace.live
+) -> tuple[Any, Any, Any]:
+    def one(seed: Seed, row: Any) -> tuple[Any, Any, Any]:
+        trace = episode(simulator, controller, seed, row)
+        signals = {name: trace.signals[name] for name in names}
+        return signals, trace.live, score(simulator, trace, seed, row).succeeded
+
+    return jax.vmap(one)(seeds, jnp.arange(len(seeds[0])))
 
 
 def possible(rig: Rig, signal: str) -> tuple[float, float] | None:
@@ -53,10 +56,12 @@ class Recording:
         seeds = episode_seeds(
             0,
             "export",
-            int(np.clip(_NUMBERS_KEPT // (self._numbers * simulator.decisions), 3, 128)),
+            int(np.clip(_NUMBERS_KEPT // (self._numbers * simulator.decisions), 3, LANES)),
         )
         simulator = dataclasses.replace(simulator, pool=simulator.tables_for(seeds))
-        signals, live = jax.device_get(_signals(tuple(shapes), simulator, controller, seeds))
+        signals, live, self._succeeded = jax.device_get(
+            _signals(tuple(shapes), simulator, controller, seeds)
+        )
         self.episodes = [
             {name: signals[name][k][live[k]] for name in shapes} for k in range(len(live))
         ]
@@ -64,6 +69,13 @@ class Recording:
             name: (float(x[live].min()), float(x[live].max())) for name, x in signals.items()
         }
         """The lowest and the highest value of each signal."""
+
+    def success_rate(self) -> float:
+        """Over 128 episodes, also where fewer were recorded."""
+        if len(self._succeeded) == LANES:
+            return float(np.mean(self._succeeded))
+        seeds = episode_seeds(0, "export", LANES)
+        return run_episodes(self._problem.simulator, self._controller, seeds)[0].success_rate
 
     def self_test(self) -> dict[str, Any]:
         """A short sequence to travel with the export; shorter still if the signals are images."""
