@@ -16,6 +16,8 @@ from poise.export.lowering import lower_step
 from poise.export.onnx_model import onnx_model
 from poise.runtime import Bundle
 
+SHORT = {"duration": 1.0}
+"""For the levitator. Tests that all use it share what is compiled."""
 WARNINGS = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 
 

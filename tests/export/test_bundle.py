@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import onnx
 import pytest
-from exports import Watch, Watched, cnn_with_lstm, needs, open_c
+from exports import SHORT, Watch, Watched, cnn_with_lstm, needs, open_c
 from hypothesis import given
 from hypothesis import strategies as st
 from toys import Cart, Park
@@ -26,9 +26,8 @@ pytestmark = pytest.mark.usefixtures("unoptimised")
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    return poise.api.export(
-        "maglev", "pretrained", to="onnx", out=tmp_path_factory.mktemp("b") / "b"
-    ).out
+    out = tmp_path_factory.mktemp("b") / "b"
+    return poise.api.export("maglev", "pretrained", to="onnx", out=out, settings=SHORT).out
 
 
 @pytest.fixture
@@ -233,7 +232,7 @@ def test_nothing_is_overwritten_and_a_full_disk_leaves_no_folder(bundle, monkeyp
 
     monkeypatch.setattr(Path, "write_bytes", filling)
     with pytest.raises(poise.PoiseError, match="No space left"):
-        poise.api.export("maglev", "lqr", to="onnx", out="out")
+        poise.api.export("maglev", "lqr", to="onnx", out="out", settings=SHORT)
     assert list(Path().iterdir()) == [bundle]
 
 

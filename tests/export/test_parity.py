@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from exports import WARNINGS, Watch, Watched, cnn_with_lstm, needs, open_c, own_function
+from exports import SHORT, WARNINGS, Watch, Watched, cnn_with_lstm, needs, open_c, own_function
 
 import poise
 from poise.api.controllers import maker
@@ -20,7 +20,6 @@ from poise.export.vectors import Recording
 from poise.runtime import load
 
 pytestmark = needs("cc")
-SHORT = {"duration": 0.5}
 KINDS = {
     "lqr": "lqr",
     "lqg": "lqg",
@@ -192,7 +191,7 @@ def test_the_c_and_the_bundle_hold_the_levitator_as_well_as_the_original():
     options = {
         "sweep": {"magnet_constant": ["0.7x", "1.3x"]},
         "episodes": 2,
-        "settings": {"duration": 1.0},
+        "settings": SHORT,
     }
     results = poise.evaluate("maglev", "pretrained", "onnx", open_c("c"), **options).results
     assert [result.successes for result in results] == [2] * 6

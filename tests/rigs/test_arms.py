@@ -88,7 +88,9 @@ def test_the_twin_has_the_same_kinematics_has_picked_up_the_cube_and_sees_it_the
     assert twin.truth()["target"] == pytest.approx(cell.PATH_CENTRE, abs=1e-3)
     world = dataclasses.replace(simulator, pool=simulator.tables_for(([1], [2]))).begin(SEED, 0)
     found = problem.rig.detectors["detection"].find(twin.read()["wrist"])
-    assert found[:3] == pytest.approx(problem.rig.read("detection", world.state)[:3], rel=0.03)
+    assert found[:3] == pytest.approx(
+        np.array(problem.rig.read("detection", world.state)[:3]), rel=0.03
+    )
     twin.data.qpos[:6] = cell.UR5_HOME
     for joints in np.random.default_rng(0).uniform(cell.PANDA_LOW, cell.PANDA_HIGH, (50, 7)):
         twin.data.qpos[6:13] = joints

@@ -89,7 +89,7 @@ def test_every_look_is_outside_the_ranges_of_training(problem):
 
 @pytest.mark.parametrize("recipe", ["default", "published"])
 def test_the_network_is_the_published_one_and_sees_four_frames_newest_first(problem, recipe):
-    policy = shipped(problem, recipe)
+    policy = problem.task.recipes[recipe][-1].policy.build(problem, None, np.random.default_rng(0))
     assert sum(leaf.size for leaf in jax.tree.leaves(policy.network)) == 357_539
     assert problem.ignored_by(policy) == {"ball"}
     act, memory, brightest = jax.jit(lambda *given: policy.act(*given)[0]), policy.reset(), []
@@ -117,7 +117,7 @@ def test_the_small_policies_read_the_detector_or_the_truth(problem):
 def test_the_hailo_folder_has_a_plain_network_and_its_script_runs_on_a_fake_chip(monkeypatch, cli):
     exported = poise.api.export("balancer", "pretrained", to="hailo", out="chip", settings=SHORT)
     manifest = json.loads(Path("chip/manifest.json").read_text())
-    assert (list(manifest["signals"]), exported.error < 1e-4) == (["image"], True)
+    assert (list(manifest["signals"]), exported.error < 6e-5) == (["image"], True)
     assert manifest["detectors"]["ball"]["kind"] == "BallDetector"
     assert {node.op_type for node in onnx.load("chip/network.onnx").graph.node} == {
         "Conv",
@@ -176,14 +176,15 @@ def test_the_twin_and_the_model_agree_on_the_plate_the_ball_and_the_picture(prob
         model.write({"crank_angles": command})
         model.advance(0.1)
         world = advance(world, {"crank_angles": command})
+    world = jax.device_get(world)
     truth, plate = model.truth(), model.data.body("plate")
     centre, normal = pose(truth["cranks"])
     assert truth["cranks"] == pytest.approx(world.state.cranks, abs=1e-3)
-    assert plate.xpos == pytest.approx(centre, abs=1e-4)
-    assert plate.xmat[2::3] == pytest.approx(normal, abs=1e-3)
+    assert plate.xpos == pytest.approx(np.array(centre), abs=1e-4)
+    assert plate.xmat[2::3] == pytest.approx(np.array(normal), abs=1e-3)
     assert truth["ball"] == pytest.approx(world.state.ball, abs=2e-3)
     found = problem.rig.detectors["ball"].find(model.read()["image"])
-    assert found == pytest.approx(problem.rig.read("ball", world.state), abs=2.5e-3)
+    assert found == pytest.approx(np.array(problem.rig.read("ball", world.state)), abs=2.5e-3)
     model.close()
 
 

@@ -137,14 +137,13 @@ class Described:
             name: declared
             for base in reversed(cls.__mro__[1:])
             for name, declared in getattr(base, "parameters", {}).items()
+            if not isinstance(getattr(cls, name, None), property)  # it follows from others
         }
         for name, value in list(vars(cls).items()):
             if name in ("values", "tables", "replace") and isinstance(value, Parameter):
                 raise InputError(value.place.says(f"the name '{name}' is taken; choose another."))
             if isinstance(value, Parameter):
                 cls.parameters[name] = value
-            elif isinstance(value, property):  # it follows from others, and cannot be set
-                cls.parameters.pop(name, None)
             elif name in cls.parameters:  # a plain value is a new default for an inherited one
                 cls.parameters[name] = inherited = copy.copy(cls.parameters[name])
                 inherited.default, inherited.place = value, cls.place.line_with(f" {name} =")

@@ -101,8 +101,9 @@ class Recording:
                     growth, 4 * (high - low) * directions[name]
                 )
                 bounds = (0, 1) if sensor and sensor.image else possible(self._problem.rig, name)
-                if sensor and sensor.image:  # short to write down, and exact in any precision
-                    pushed = np.round(pushed * 64) / 64
+                if sensor and sensor.image:
+                    # Exact in any precision, yet so fine that few pixels share a rounding error.
+                    pushed = np.round(pushed * 1024) / 1024
                 stretch[name] = np.float32(pushed.clip(*bounds) if bounds else pushed)
             stretches.append(stretch | {"": np.arange(length) == 0})
             total += length

@@ -56,7 +56,8 @@ class CubeFilter(poise.Features):
 
     def step(self, memory: Any, signals: dict[str, Any], applied: dict[str, Any]) -> Any:
         tuning, dt, velocity = Tuning(*self.tuning), self.interval, signals["flange_velocity"]
-        right, down, depth, _, found = signals["detection"]
+        right, down, depth, _, flag = signals["detection"]
+        found = jnp.float32(flag > 0.5)
         kept, fading = 1 - jnp.abs(tuning.forgetting) * dt, memory["blind"] > _BRIDGED
 
         def advanced(rows: Any) -> Any:

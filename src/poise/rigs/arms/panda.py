@@ -8,7 +8,8 @@ import numpy as np
 import poise
 from poise.rigs.arms import cell
 
-_DAMPING = 0.02
+_DAMPING = 0.004
+"""With more, the pull towards the start pose leaks out, and an idle flange creeps."""
 _HOMING = 2.0
 """A second, at which the spare freedom is drawn towards the start pose."""
 

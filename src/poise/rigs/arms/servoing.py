@@ -35,7 +35,7 @@ class VisualPd(poise.Controller):
         return {"filtered": jnp.zeros(3), "error": jnp.zeros(3)}
 
     def step(self, memory: Any, signals: dict[str, Any], applied: dict[str, Any]) -> Any:
-        found = signals["detection"][4]
+        found = signals["detection"][4] > 0.5
         change = image_error(signals["detection"]) - memory["filtered"]
         filtered = memory["filtered"] + found * _NEWEST_WEIGHT * change
         error = jnp.where(jnp.abs(filtered) < self.dead_band, 0.0, filtered)

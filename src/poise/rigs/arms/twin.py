@@ -88,7 +88,7 @@ class ArmsTwin(Twin):
         error, slopes = self._towards(data, "flange", _PANDA, aim, self._held)
         homing = 2 * (cell.PANDA_HOME - data.qpos[_PANDA])
         wanted = error / given["reach_time"] - slopes @ homing
-        speeds = homing + slopes.T @ np.linalg.solve(slopes @ slopes.T + 4e-4 * np.eye(6), wanted)
+        speeds = homing + slopes.T @ np.linalg.solve(slopes @ slopes.T + 2e-5 * np.eye(6), wanted)
         data.ctrl[_PANDA] = speeds / max(np.abs(speeds).max() / given["joint_speed"], 1.0)
 
     def _velocity(self, site: str) -> np.ndarray:

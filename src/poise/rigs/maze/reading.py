@@ -3,6 +3,7 @@
 import functools
 import re
 import textwrap
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from poise.rigs.maze.layout import HOLE, MAX_TILES, OPEN, WALL, Layout, Tile
 
 MAX_BYTES = 4_000_000
 _TOP_WALL = re.compile(r"\s*[o+.](-+[o+.]){1,}\s*$", re.IGNORECASE)
-_GRID_ROW = re.compile(r"[#. sgeo]*#[#. sgeo]*$", re.IGNORECASE)
+_GRID_ROW = re.compile(r"\t*[. sgeo]*#[#. sgeo]*$", re.IGNORECASE)
 _MARKS = {"s": "start", "g": "exit", "e": "exit"}
 
 
@@ -24,16 +25,15 @@ def _refusal(name: str, line: int, reason: str, character: int | None = None) ->
 def _block(lines: list[str], first: int, last: int) -> tuple[list[tuple[int, str]], int]:
     """The numbered lines that are not empty, in lower case, and the indent taken off them."""
     block = textwrap.dedent("\n".join(lines[first : last + 1])).lower().split("\n")
-    return [(first + 1 + k, text) for k, text in enumerate(block) if text], len(lines[first]) - len(
-        block[0]
-    )
+    rows = [(first + 1 + k, text) for k, text in enumerate(block) if text]
+    return rows, len(lines[first]) - len(block[0])
 
 
 def _micromouse(name: str, rows: list[tuple[int, str]]) -> tuple[list[str], list[int]]:
     """The drawing as a grid of `#`, and the character at which each column stands."""
     posts = [k for k, character in enumerate(rows[0][1]) if character != "-"]
     ends = sorted({*posts, *(post + 1 for post in posts)})
-    spans, grid = list(zip(ends, ends[1:], strict=False)), []  # noqa: RUF007
+    spans, grid = list(pairwise(ends)), []
     for index, (line, text) in enumerate(rows):
         if len(text) > ends[-1]:
             raise _refusal(name, line, "this line is longer than the top wall.")
@@ -90,12 +90,10 @@ def parsed(text: str, name: str) -> Layout:
     drawn = np.array([list(row) for row in reversed(grid)]).T
     places = [[indent + at for at in characters], [line for line, _ in reversed(rows)]]
     doors: list[Tile] = []
-    if (
-        rim := np.pad(
-            np.zeros(np.maximum(np.subtract(drawn.shape, 2), 0), bool), 1, constant_values=True
-        )
-    ).shape != drawn.shape:
+    if min(drawn.shape) < 2:
         raise poise.InputError(f"{name} is too small to be a maze.")
+    rim = np.ones(drawn.shape, bool)
+    rim[1:-1, 1:-1] = False
     if (drawn[rim] != "#").any():
         doors = _tiles(np.pad(rim & (drawn != "#") & (drawn != "o"), 1))
         drawn = np.pad(drawn, 1, constant_values="#")
