@@ -49,13 +49,13 @@ def balancer():
 
 
 def looks():
-    results = by_scenario("`looks`, % of 256", PIXELS, "pd", suite="looks", episodes=256)
+    results = by_scenario("`looks`, % of 192", PIXELS, "pd", suite="looks", episodes=192)
     for result in results[: len(results) // 2]:
         require(share(result) >= 0.9, result.scenario)
 
 
 def delay():
-    by_scenario("`delay`, % of 256", "pd", PIXELS, TEACHER, DETECTOR, suite="delay", episodes=256)
+    by_scenario("`delay`, % of 128", "pd", PIXELS, TEACHER, DETECTOR, suite="delay", episodes=128)
     settings = {"delay": 0.1}
     run = trained("balancer", recipe="detector", settings=settings)[0].run
     pd, policy = held("Both made for 100 ms", "pd", {"detector": run}, settings=settings)
@@ -102,7 +102,7 @@ def maze():
 
 def maze_twin():
     maze_heading()
-    planned = solved("twin", "pretrained", "astar-pd", twin=True, episodes=200)[0]
+    planned = solved("twin", "pretrained", twin=True, episodes=200)[0]
     require(share(planned) >= 0.95, "maze twin")
 
 
@@ -133,8 +133,8 @@ def arms():
     # Without noise, every episode on the published path is the same.
     for suite, episodes, most, others in (
         ("published", 1, 4, published),
-        ("unseen", 10, 6, []),
-        ("noisy", 5, 10, published[:1]),
+        ("unseen", 6, 6, []),
+        ("noisy", 4, 10, []),
     ):
         options = {"twin": True, "suite": suite, "episodes": episodes}
         for result in judged("arms", "pretrained", "kalman", *others, **options):

@@ -75,7 +75,8 @@ class Knocked(Maze):
 
 
 def test_a_ball_knocked_off_its_route_gets_a_new_one():
-    (result,) = poise.evaluate("maze", "pretrained", task=Knocked, episodes=32).results
+    policy = maker(describe("maze"), poise.load_problem("maze"), "pretrained")()
+    (result,) = poise.evaluate("maze", policy, task=Knocked, episodes=32).results
     assert result.successes == 32
 
 

@@ -1,6 +1,7 @@
 """The fixed first part of a learned controller: from raw signals to what its network sees."""
 
 import abc
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,6 +12,10 @@ from poise.core.controller import TRUTH, Controller, Part, Signals, static
 from poise.core.errors import InputError
 from poise.core.layout import Layout, joined
 from poise.core.state import wrap
+
+
+_SPREAD, _LEAST_SPREAD = 35.7, 2.7
+"""In levels of 255: the contrast that frames are given, and the least that one counts as."""
 
 
 class Features(Part):
@@ -69,10 +74,15 @@ class Pixels(Features):
         return memory, jnp.zeros(0)
 
     def image(self, memory: Any, signals: Signals) -> Any:
-        frame = jnp.clip(signals[self.camera], 0, 1)
-        # Row by row, since a sum over thousands of numbers at once differs between machines.
-        centred = frame - frame.mean(axis=0).mean(axis=0)
-        return 0.5 + centred * (0.14 / jnp.sqrt((centred**2).mean(axis=0).mean() + 1e-4))
+        # All on grids that single precision holds exactly. If machines differed in the last bit,
+        # every pixel of one shade would round the other way together, and fail a self-test.
+        levels = jnp.round(jnp.clip(signals[self.camera], 0, 1) * 255)
+        mean = jnp.round(levels.sum(axis=0).sum(axis=0) * (4 / levels[..., 0].size)) / 4
+        squares = jnp.floor(((levels - jnp.round(mean)) ** 2).sum(axis=0) / 256).sum()
+        count = levels.size / 256
+        spread = jnp.round(jnp.sqrt(squares + math.ceil(_LEAST_SPREAD**2 * count)))
+        gain = jnp.round((round(256 * _SPREAD * math.sqrt(count)) + 0.25) / spread) / 256
+        return jnp.floor((levels - mean) * gain + 128) / 255
 
 
 class Filtered(Features):
