@@ -4,5 +4,8 @@ from .evaluating import evaluate as evaluate
 from .exporting import export as export
 from .listing import rigs as rigs
 from .loading import load_problem as load_problem
+from .overlaying import overlay as overlay
+from .running import calibrate as calibrate
+from .running import run as run
 from .training import Trained as Trained
 from .training import train as train

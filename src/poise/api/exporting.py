@@ -28,11 +28,12 @@ from poise.export.counters import require_no_endless_counter
 from poise.export.lowering import lower
 from poise.export.manifest import as_lists, manifest_for, manifest_text
 from poise.export.onnx_model import onnx_model
+from poise.export.pi import pi_files
 from poise.export.vectors import TOLERANCE, Recording
 from poise.runtime.bundle import MANIFEST, MODEL, Bundle, Exported
 from poise.runtime.loop import Fault
 
-TARGETS = ("onnx", "c", "arduino", "hailo")
+TARGETS = ("onnx", "pi", "c", "arduino", "hailo")
 _PARITY_STEPS = 1_000
 _INT8_LOSS = 0.01
 """The share of episodes that quantising may cost."""
@@ -72,8 +73,9 @@ class Export:
             "onnx": "Before quantising, the model" if self.comparison else "The model",
             "c": "The C",
         }
+        names = dict.fromkeys("poise/" if x.startswith("poise/") else x for x in self.files)
         lines = [
-            f"Wrote {self.out}: {', '.join(self.files)}.",
+            f"Wrote {self.out}: {', '.join(names)}.",
             f"{what[self.checked]} matches the simulator over {_PARITY_STEPS:,} steps, "
             f"to {self.error:.1e} of full scale.",
         ]
@@ -114,7 +116,7 @@ def export(
 
     Args:
         rig, controller, task, settings, config, progress: As in `evaluate`.
-        to: "onnx", "c", "arduino" or "hailo".
+        to: "onnx", "pi", "c", "arduino" or "hailo".
         out: A new or empty folder.
         int8: Quantise the network of an ONNX model.
         name: The prefix of C's files and functions; by default the rig's name.
@@ -124,8 +126,8 @@ def export(
     with Problems() as problems:
         if to not in TARGETS:
             problems.add(unknown("Export", "target", to, TARGETS))
-        elif int8 and to != "onnx":
-            problems.add("--int8 goes with --to onnx.")
+        elif int8 and to not in ("onnx", "pi"):
+            problems.add("--int8 goes with --to onnx or pi.")
         with problems.noted():
             require_new_folder(out)
         with problems.noted():
@@ -172,7 +174,7 @@ def export(
             answers = as_lists(bundle.replay(manifest["self_test"]))
             manifest["self_test"] |= {"commands": answers, "tolerance": quantising.TOLERANCE}
         manifest["model_sha256"] = hashlib.sha256(content).hexdigest()
-        files = {MODEL: content}
+        files = {MODEL: content, **(pi_files(manifest) if to == "pi" else {})}
     files = {**files, MANIFEST: manifest_text(manifest)}
     write_folder(out, files)
     return Export(

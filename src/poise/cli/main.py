@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from cyclopts import App, CycloptsError, Parameter
 
 from poise import api
+from poise.cli import bench
 from poise.cli.printing import print_findings, print_json, print_tables, progress
 from poise.core.errors import InputError, PoiseError
 
@@ -233,9 +234,9 @@ def export(
     Args:
         rig: A built-in rig or a Python file.
         controller: As for evaluate.
-        to: onnx, c, arduino or hailo.
+        to: onnx, pi, c, arduino or hailo.
         out: A new or empty folder.
-        int8: Quantise the network, for onnx.
+        int8: Quantise the network, for onnx and pi.
         name: The prefix of the C files and functions; by default the rig's name.
         episodes: How many episodes an int8 network is judged on.
     """
@@ -248,6 +249,26 @@ def export(
         from poise.views.tables import tables
 
         print_tables(tables(exported.comparison) if exported.comparison else [], exported.summary())
+
+
+app.command(bench.calibrate)
+app.command(bench.run)
+
+
+@app.command
+def overlay(rig: str, log: Path, /, *, seconds: float = 2.0, common: Common = Common()) -> None:
+    """Drive the model with a log's commands, and draw its readings over the rig's.
+
+    Args:
+        rig: A built-in rig or a Python file.
+        log: The folder of a run or a calibration.
+        seconds: How much of each episode is drawn.
+    """
+    drawn = common.call(api.overlay, rig, log, seconds=seconds)
+    if common.json:
+        print_json(drawn.as_json())
+    else:
+        print(*drawn.summary(), sep="\n")
 
 
 def run(arguments: list[str] | None = None) -> int:

@@ -1,7 +1,5 @@
 """Settings as people type them: `--set KEY=VALUE`, and TOML files."""
 
-import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from pathlib import Path
@@ -11,12 +9,13 @@ from poise.core.errors import InputError, Problems, unknown
 from poise.core.parameters import Parameter, Range
 from poise.core.rig import Rig
 from poise.core.task import Task
+from poise.runtime.loop import Fault
+from poise.runtime.options import folded, read_toml
 
 Settings = Mapping[str, Any] | Iterable[str]
 """A mapping, or texts of the form KEY=VALUE."""
 
 VERSION = 1
-MAX_FILE_BYTES = 1_000_000
 _VARY = "vary."
 
 
@@ -26,11 +25,6 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
-
-
-def folded(key: str) -> str:
-    """A name without the differences that typing makes: letter case, hyphens and spaces."""
-    return re.sub(r"[-\s]+", "_", key.strip()).lower()
 
 
 def pairs(settings: Settings, problems: Problems) -> dict[str, Any]:
@@ -55,21 +49,9 @@ def pairs(settings: Settings, problems: Problems) -> dict[str, Any]:
 
 def read_config(path: str | Path) -> dict[str, Any]:
     try:
-        if Path(path).stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes, the limit for settings.")
-        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-    for key in [key for key in table if folded(key) == "version"]:
-        if str(version := table.pop(key)) not in (f"{VERSION}", f"{VERSION}.0"):
-            raise InputError(
-                f"{path} has format version {version}, and this Poise reads version {VERSION}."
-            )
-    return table
+        return read_toml(Path(path), VERSION)
+    except Fault as fault:
+        raise InputError(str(fault)) from None
 
 
 def gather(config: str | Path | None, settings: Settings, problems: Problems) -> dict[str, Any]:

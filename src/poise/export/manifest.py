@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from poise.control.problem import Problem
+from poise.export.bench_facts import bench_facts
 from poise.export.graph import Graph
 from poise.export.vectors import TOLERANCE, Recording, possible
 from poise.runtime.bundle import FORMAT, VERSION, manifest_digest
@@ -26,6 +27,7 @@ def manifest_for(
         name: one
         | {
             "image": name in rig.sensors and rig.sensors[name].image,
+            "reference": name not in rig.sensors,
             "seen": list(recording.seen[name]),
             "possible": possible(rig, name),
         }
@@ -63,6 +65,7 @@ def manifest_for(
         "detectors": {name: one.as_json() for name, one in rig.detectors.items()},
         "commands": commands,
         "memory": memory,
+        "bench": bench_facts(problem, signals),
         "self_test": {"tolerance": TOLERANCE, **as_lists(recording.self_test())},
     }
 

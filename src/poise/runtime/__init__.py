@@ -2,7 +2,8 @@
 
 from .bundle import Bundle, BundleError, load
 from .detectors import BallDetector, Detector, TargetDetector, mapped
-from .loop import Clock, Device, Fault, HostController, SimulatedClock, run_loop
+from .hardware import Setup
+from .loop import Clock, Device, Fault, HostController, RealClock, SimulatedClock, run_loop
 from .objects import named_object
 from .ramp import ramped
 from .twin import Episode, Twin, words
@@ -17,6 +18,8 @@ __all__ = [
     "Episode",
     "Fault",
     "HostController",
+    "RealClock",
+    "Setup",
     "SimulatedClock",
     "TargetDetector",
     "Twin",

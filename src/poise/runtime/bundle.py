@@ -155,11 +155,19 @@ class Bundle(Exported):
         return dict(commands)
 
 
-def _read(folder: Path) -> tuple[dict[str, Any], bytes]:
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise BundleError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest of any export, with or without a model."""
     if folder.is_file():
         raise BundleError(f"{folder} is a file. A bundle is the whole folder.")
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest = json.loads(_content(folder / MANIFEST))
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise ValueError("it is not a Poise manifest")
         if isinstance(manifest.get("version"), int) and manifest["version"] > VERSION:
@@ -169,13 +177,16 @@ def _read(folder: Path) -> tuple[dict[str, Any], bytes]:
             )
         if manifest.get("sha256") != manifest_digest(manifest):
             raise ValueError("its content does not match its checksum")
-        if "model_sha256" not in manifest:
-            raise BundleError(f"{folder} holds C source. Export it with --to onnx to load it here.")
-        model = (folder / MODEL).read_bytes()
-    except OSError as error:
-        raise BundleError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except ValueError as error:
         raise BundleError(f"{folder / MANIFEST} is damaged or was edited: {error}.") from None
+    return manifest
+
+
+def _read(folder: Path) -> tuple[dict[str, Any], bytes]:
+    manifest = read_manifest(folder)
+    if "model_sha256" not in manifest:
+        raise BundleError(f"{folder} holds C source. Export it with --to onnx to load it here.")
+    model = _content(folder / MODEL)
     if hashlib.sha256(model).hexdigest() != manifest["model_sha256"]:
         raise BundleError(f"{folder / MODEL} is damaged, or is not the model of its manifest.")
     return manifest, model

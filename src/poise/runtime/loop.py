@@ -1,6 +1,7 @@
 """The host loop: read, decide, limit and write, on a clock."""
 
 import math
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
@@ -33,22 +34,56 @@ class HostController(Protocol):
 
 
 class Clock(Protocol):
+    simulated: bool
+
     def now(self) -> float: ...
 
     def sleep_until(self, deadline: float) -> None: ...
 
 
+class RealClock:
+    """Time that every process on this computer shares."""
+
+    simulated = False
+    now = staticmethod(time.monotonic)
+
+    def sleep_until(self, deadline: float) -> None:
+        if (left := deadline - time.monotonic()) > 0:
+            time.sleep(left)
+
+
 class SimulatedClock:
-    """Time that passes only when it is waited for."""
+    """Time that passes only when it is waited for. Each of `followers` is then told the time."""
+
+    simulated = True
 
     def __init__(self) -> None:
         self._now = 0.0
+        self.followers: list[Callable[[float], None]] = []
 
     def now(self) -> float:
         return self._now
 
     def sleep_until(self, deadline: float) -> None:
         self._now = max(self._now, deadline)
+        for follow in self.followers:
+            follow(self._now)
+
+
+class Schedule:
+    """Absolute deadlines, a period apart. A missed one is skipped, not caught up."""
+
+    def __init__(self, clock: Clock, period: float) -> None:
+        self._clock, self._period, self.began = clock, period, clock.now()
+        self.steps = self.missed = self.late_in_a_row = 0
+
+    def wait(self) -> None:
+        """End a step, and sleep until the next is due."""
+        self.steps += 1
+        missed = math.ceil((self._clock.now() - self.began) / self._period - 1e-6) - self.steps
+        self.late_in_a_row = self.late_in_a_row + 1 if missed > self.missed else 0
+        self.missed = max(self.missed, missed)
+        self._clock.sleep_until(self.began + (self.steps + self.missed) * self._period)
 
 
 class Fault(Exception):
@@ -64,7 +99,9 @@ def require_period(own: float | None, period: float) -> None:
         raise Fault(f"the controller was made for a period of {own:g} s, not {period:g} s.")
 
 
-def _limited(name: str, command: Any, low: float, high: float) -> Any:
+def limited(name: str, command: Any, low: float, high: float) -> Any:
+    if type(command) is float and low <= command <= high:
+        return command
     values = np.asarray(command, float)
     if not (np.isfinite(values).all() if values.ndim else math.isfinite(values)):
         raise Fault(f"the command {name} was {command}.")
@@ -82,23 +119,20 @@ def run_loop(
 ) -> tuple[int, int]:
     """Run a controller from reset `until` told to stop; returns the steps and the missed deadlines.
 
-    Commands are limited here, outside the controller. Deadlines are absolute, and a missed one is
-    skipped, not caught up. However the loop ends, it leaves the device safe.
+    Commands are limited here, outside the controller. However the loop ends, it leaves the device
+    safe.
     """
-    steps = missed = 0
     try:
         require_period(getattr(controller, "period", None), period)
         controller.reset()
-        began = clock.now()
+        schedule = Schedule(clock, period)
         while not until():
             wanted = controller.step(**device.read())
-            commands = {name: _limited(name, wanted[name], *span) for name, span in limits.items()}
+            commands = {name: limited(name, wanted[name], *span) for name, span in limits.items()}
             device.write(commands)
             if hasattr(controller, "applied"):
                 controller.applied = commands
-            steps += 1
-            missed = max(missed, math.ceil((clock.now() - began) / period - 1e-6) - steps)
-            clock.sleep_until(began + (steps + missed) * period)
+            schedule.wait()
     finally:
         device.safe()
-    return steps, missed
+    return schedule.steps, schedule.missed

@@ -110,6 +110,14 @@ class Twin(abc.ABC):
             [self.data.qpos.copy()], int(2 * longest / self.period) + 2
         )
 
+    def restart(self, episode: Episode) -> None:
+        """Begin another episode on a bench, where the actuators stay as they are if they can."""
+        self.reset(episode)
+
+    def follow(self, positions: np.ndarray) -> None:
+        """Have the motors reach these positions in the next tick, whatever was written."""
+        raise Fault(f"{type(self).__name__} has no motors that steps could turn.", "setup")
+
     @property
     def time(self) -> float:
         return float(self._ticks * self.period)

@@ -123,6 +123,9 @@ class BalancerTwin(Twin):
     oversampling = 2
     """It renders this much finer and averages, as the runtime does with a camera's frames."""
 
+    _kept: tuple[Any, ...] | None = None
+    _followed: np.ndarray | None = None
+
     def compile(self, episode: Episode) -> str:
         return episode.parameters["mjcf"] or model(SimpleNamespace(**episode.parameters))
 
@@ -141,9 +144,23 @@ class BalancerTwin(Twin):
         self._motors = [self.model.actuator(name).id for name in _NEEDED["actuator"]]
         drags = given["linear_damping"] * body.mass, given["angular_damping"] * body.inertia
         self.model.dof_damping[ball.dofadr[0] :][:6] = np.hstack([drags[0].repeat(3), drags[1]])
-        self._ball.qpos[:3] = [*episode.state["ball"], episode.state["height"]]
-        self.kick(episode.state)
         self.target, self._driven, self._speed = np.zeros((3, 3))
+        if self._kept:
+            self.data.qpos, self.data.act, self.target, self._driven = self._kept
+        # Near enough, each joint rises as its crank's end does.
+        bearings, (x, y) = np.radians([90, 210, 330]), episode.state["ball"]
+        shares = 1 + 2 * (x * np.cos(bearings) + y * np.sin(bearings)) / given["joint_radius"]
+        rise = given["crank"] * np.mean(shares * np.sin(self._driven))
+        self._ball.qpos = [x, y, episode.state["height"] + rise, 1, 0, 0, 0]
+        self.kick(episode.state)
+
+    def restart(self, episode: Episode) -> None:
+        self._kept = self.data.qpos.copy(), self.data.act.copy(), self.target, self._driven
+        self.reset(episode)
+        self._kept = None
+
+    def follow(self, positions: np.ndarray) -> None:
+        self._followed = positions
 
     def kick(self, change: Mapping[str, Any]) -> None:
         self._ball.qvel[:3] += change.get("velocity", 0.0)
@@ -156,6 +173,9 @@ class BalancerTwin(Twin):
         return matrix.reshape(3, 3)
 
     def drive(self) -> None:
+        if self._followed is not None:
+            self.turn((self._followed - self._driven) / self.period)
+            return
         step, top, acceleration = (
             self.parameters[f"crank_angles.{effect}"]
             for effect in ("resolution", "rate_limit", "acceleration_limit")
