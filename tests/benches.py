@@ -2,7 +2,10 @@
 
 import base64
 import hashlib
+import importlib
 import json
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -161,3 +164,23 @@ def run_with(*devices, tables="", arm=True, **options):
     return running.run(
         "bundle", hardware=hardware_with(*devices, tables=tables), arm=arm, **options
     )
+
+
+FAKES = Path(__file__).with_name("fakes")
+
+
+def fake(monkeypatch, library):
+    """Put a fake in place of a library, for this process and those that it starts."""
+    monkeypatch.syspath_prepend(FAKES)
+    for name in [name for name in sys.modules if name.partition(".")[0] == library]:
+        del sys.modules[name]
+    return importlib.import_module(library)
+
+
+def eventually(condition):
+    """Wait for another thread or process, for far longer than it can need."""
+    until = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < until
+        time.sleep(0.005)
+    return found

@@ -57,7 +57,7 @@ class Plate:
         self._catch_up()
         self.ball = self._generator.uniform(-1, 1, 2) * (0.005 if calm else 0.04)
         self.speed, self._began = np.zeros(2), self._time
-        self._nudge_at = self._time + 0.4 if self._drops > 0 else math.inf
+        self._nudge_at = self._time + 0.4 if calm and self._drops > 0 else math.inf
         self._drops -= 1
         self._past.extend([(self.ball, self.cranks.mean())] * self._past.maxlen)
 

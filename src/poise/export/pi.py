@@ -13,7 +13,7 @@ _PINS = ((26, 19), (21, 20), (13, 6), (24, 23), (27, 22), (12, 25), (17, 18), (8
 _MAIN = "import sys\n\nfrom .runtime.command import main\n\nsys.exit(main())\n"
 
 
-def _filled(name: str, **values: Any) -> str:
+def _filled(name: str, /, **values: Any) -> str:
     text = (resources.files("poise.export") / "templates" / f"pi_{name}.txt").read_text("utf-8")
     return Template(text).substitute(values)
 

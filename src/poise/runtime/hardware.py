@@ -99,7 +99,7 @@ class ActuatorLimits:
 
 @dataclass(frozen=True)
 class _Top:
-    devices: dict[str, Any]
+    devices: dict[str, Any] = field(default_factory=dict)
     clock: Literal["real", "simulated"] = "real"
     calibration: Path | None = None
     log_frames: bool = True
@@ -197,7 +197,7 @@ def _require_fit(checker: Checker, hardware: Hardware, manifest: Mapping[str, An
 def read_hardware(path: Path, manifest: Mapping[str, Any]) -> Hardware:
     """Check a hardware file against a bundle's manifest. No device is opened."""
     checker = Checker(path)
-    top = _Top(**{"devices": {}} | checker.arguments("", read_toml(path, VERSION), _Top))
+    top = _Top(**checker.arguments("", read_toml(path, VERSION), _Top))
     if not top.devices and not checker.problems:
         checker.note("", "it needs at least one table [devices.NAME].")
     if len({folded(name) for name in top.devices}) < len(top.devices):
