@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import onnx
 import onnxruntime
+import plates
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,8 +21,10 @@ from poise.api.controllers import pretrained_of
 from poise.api.loading import describe
 from poise.core.saving import load_controller
 from poise.evaluation.twins import episode_of
+from poise.export.bench_facts import bench_facts
 from poise.rigs.balancer import Balancer, twin
 from poise.rigs.balancer.linkage import BEARINGS
+from poise.runtime.identifying import Response, match
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -112,6 +115,14 @@ def test_the_shipped_controllers_hold_the_ball():
 def test_the_small_policies_read_the_detector_or_the_truth(problem):
     assert problem.ignored_by(shipped(problem, "detector")) == {"image"}
     assert shipped(problem, "teacher").needs_truth
+
+
+def test_an_export_tells_the_runtime_the_starts_and_the_answer_to_its_probes(problem):
+    bench = bench_facts(problem, ["image"])
+    assert np.abs(bench["starts"]["ball"]) == pytest.approx(0.06, abs=0.002)
+    found = match(*map(Response.from_json, (plates.EXPECTED, bench["probe"]["expected"])))
+    assert (found.order, found.signs, round(found.turn)) == ([0, 1, 2], [1, 1, 1], 0)
+    assert (found.zoom, found.strength) == pytest.approx((1, 1), abs=0.05)
 
 
 def test_the_hailo_folder_has_a_plain_network_and_its_script_runs_on_a_fake_chip(monkeypatch, cli):

@@ -14,7 +14,7 @@ from poise.runtime.running import run
 MANIFEST = {
     "signals": {"gap": {"shape": []}, "setpoint": {"shape": [], "reference": True}},
     "ignored": [],
-    "commands": {"push": {"low": -1, "high": 1, "unit": "N", "mode": "increment"}},
+    "commands": {"push": {"low": -1, "high": 1, "unit": "N", "mode": "increment", "safe": 0}},
 }
 
 
@@ -67,6 +67,7 @@ def test_a_file_from_notepad_in_any_letter_case_is_read():
     ("text", "encoding", "message"),
     [
         ("", "utf-8", "at least one table"),
+        ("actuators.push.low = 0.5", "utf-8", "must allow its safe value, 0"),
         ("version = 2", "utf-8", "format version 2"),
         ("[devices.a]", "utf-16", "not UTF-8"),
         ("[devices]\nkind = 'twin'", "utf-8", r"headed \[devices.NAME\]"),

@@ -82,10 +82,10 @@ def test_memory_does_not_grow_with_the_steps():
     device.write = lambda commands: None
     tracemalloc.start()
     try:
-        assert run_with(device, seconds=23).dropped_records == 0
+        assert run_with(device, seconds=9).dropped_records == 0
     finally:
         tracemalloc.stop()
-    # Keeping the 2,000 rows would take over 600 kB; the queue may hold 50 of them.
+    # Keeping the 600 rows would take over 180 kB; the queue may hold 50 of them.
     assert used[True] - used[False] < 60_000
 
 

@@ -22,6 +22,7 @@ from poise.evaluation.adopting import adopted
 from poise.evaluation.comparison import MAX_EPISODES, Comparison, compare
 from poise.evaluation.margins import margin
 from poise.evaluation.scenarios import Suite, scenario
+from poise.export.bench_facts import bench_facts
 from poise.export.c_library import CLibrary, compiler
 from poise.export.c_source import CSource, Footprint
 from poise.export.counters import require_no_endless_counter
@@ -152,6 +153,8 @@ def export(
     rate = recording.success_rate()
     about = {"rig": source.name, "controller": label, "delay_margin": delay, "int8": int8}
     manifest, content = manifest_for(problem, graph, recording, about), model.SerializeToString()
+    if to != "hailo":
+        manifest["bench"] = bench_facts(problem, graph.signals)
 
     progress("Checking the export against it")
     files: Mapping[str, str | bytes]

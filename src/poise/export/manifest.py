@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from poise.control.problem import Problem
-from poise.export.bench_facts import bench_facts
 from poise.export.graph import Graph
 from poise.export.vectors import TOLERANCE, Recording, possible
 from poise.runtime.bundle import FORMAT, VERSION, manifest_digest
@@ -65,7 +64,6 @@ def manifest_for(
         "detectors": {name: one.as_json() for name, one in rig.detectors.items()},
         "commands": commands,
         "memory": memory,
-        "bench": bench_facts(problem, signals),
         "self_test": {"tolerance": TOLERANCE, **as_lists(recording.self_test())},
     }
 

@@ -92,7 +92,11 @@ class Training:
         the teacher. `steps` replaces the stages' own budgets.
         """
         policies: dict[str, Policy] = {}
-        latest = given if isinstance(given, Policy) else None
+        own, joins = given if isinstance(given, Policy) else None, 0
+        if own is not None and not own.needs_truth:
+            # A pupil is trained further as a pupil, once its teachers have been made anew.
+            joins = next((k for k, stage in enumerate(recipe) if not stage.only_teaches), 0)
+        latest = None if joins else own
         with closing(self._log):
             for index, stage in enumerate(recipe):
                 if index == len(self.finished):
@@ -100,7 +104,8 @@ class Training:
                     if isinstance(stage, Clone):
                         known = {**baselines, **policies}
                         named = known.get(stage.teacher) if stage.teacher else latest
-                        teacher = named if given is None or policies else given
+                        teacher = named if given is None or policies or joins else given
+                    latest = own if index == joins else latest
                     if latest is given is not None and not getattr(stage, "unless_success", 0):
                         stage = stage.replace({"policy": None})
                     budget = stage.steps if steps is None else self._share(steps, recipe[index:])

@@ -187,6 +187,8 @@ def _require_fit(checker: Checker, hardware: Hardware, manifest: Mapping[str, An
         if not declared["low"] - spare <= low < high <= declared["high"] + spare:
             span = f"{declared['low']:g} to {declared['high']:g} {declared['unit']}"
             checker.note(where, f"low and high can only narrow the rig's own {span}.")
+        elif declared["safe"] != "hold" and not low <= declared["safe"] <= high:
+            checker.note(where, f"low and high must allow its safe value, {declared['safe']:g}.")
         if declared["mode"] == "absolute":
             if given.travel or given.rest:
                 checker.note(where, "travel and rest are for a rate or an increment.")

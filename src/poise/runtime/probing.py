@@ -190,7 +190,7 @@ class Prober:
             if self._on_plate and (colour := self._calm(hold)):
                 self.hue, self.saturation = colour
                 found = self._usable(trials)
-                self._on_plate = False
+            self._on_plate = False
         self._reach(found.level)
         return found
 

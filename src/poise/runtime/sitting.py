@@ -162,7 +162,7 @@ class Sitting:
     def end_step(self, row: dict[str, Any], *, found: bool) -> None:
         """Log a step and wait for the next. `found` says that nothing was lost from view."""
         assert self.recorder is not None
-        for name in self.bench.cameras:
+        for name in filter(row.__contains__, self.bench.cameras):
             if found or name not in self._inputs:
                 self._inputs[name] = row[name]
             if not self.bench.hardware.log_frames:

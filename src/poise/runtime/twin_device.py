@@ -44,6 +44,8 @@ class Scripted(abc.ABC):
         self._script: Script = setup.scripts(rig, **choices)
         if not (model or self._script.twin):
             raise Fault(f'{rig} has no twin. Name one with model = "FILE.py:Class".', "setup")
+        if not setup.clock.simulated:
+            self._script.episode(0, calm=True)  # the first takes too long for a running loop
         self._model = (model, str(setup.folder)) if model else (self._script.twin, ".")
         self._clock, self._number, self._began = setup.clock, 0, setup.clock.now()
 

@@ -45,9 +45,10 @@ def _small(features: Any) -> poise.PolicyPlan:
     return poise.PolicyPlan(features=features, width=64, positions=True)
 
 
-def _reinforced(name: str) -> poise.Ppo:
+def _reinforced(name: str, only_teaches: bool = False) -> poise.Ppo:
     return poise.Ppo(
         name=name,
+        only_teaches=only_teaches,
         steps=2_000_000,
         validations=4,
         horizon=32,
@@ -69,12 +70,13 @@ RECIPES = {
             name="primed",
             teacher="pd",
             policy=_small(poise.true_features),
+            only_teaches=True,
             steps=200_000,
             horizon=32,
             validations=1,
             settings=_BUSY | _ONE_LOOK,
         ),
-        _reinforced("teacher"),
+        _reinforced("teacher", only_teaches=True),
         poise.Clone(
             name="pixels",
             policy=poise.PolicyPlan(
