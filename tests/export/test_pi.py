@@ -19,7 +19,7 @@ from poise.runtime.hardware import read_hardware
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    return poise.api.export("maglev", "lqr", to="pi", out=tmp_path_factory.mktemp("pi")).out
+    return poise.api.export("maglev", "pretrained", to="pi", out=tmp_path_factory.mktemp("pi")).out
 
 
 @pytest.fixture(scope="module")

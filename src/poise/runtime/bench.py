@@ -13,7 +13,7 @@ import numpy as np
 from .calibration import Calibration
 from .drives import Drive
 from .guards import Guard
-from .hardware import Hardware, Setup
+from .hardware import ActuatorLimits, Hardware, Setup
 from .loop import Fault
 from .options import meant
 from .sight import Sight, is_frame
@@ -117,6 +117,8 @@ class Bench:
         if not hasattr(device, "safe"):
             raise Fault("it has write, so it needs safe too.", "setup")
         if getattr(device, "on_board", False):
+            if any(one != ActuatorLimits() for one in self.hardware.actuators.values()):
+                raise Fault("it runs the controller itself, so [actuators] cannot hold.", "setup")
             self.board = device
             return
         try:

@@ -20,7 +20,9 @@ KINDS = {
     "steppers": ".steppers:Steppers",
     "serial": ".link:SerialLink",
     "board": ".board_controller:BoardController",
-    "servo-table": ".servo_table:ServoTable",
+    "servos": ".servos:Servos",
+    "tilt-servos": ".tilt_servos:TiltServos",
+    "marked-board": ".marked_board:MarkedBoard",
     "twin": ".twin_device:TwinDevice",
     "wired-twin": ".wired_twin:WiredTwin",
 }

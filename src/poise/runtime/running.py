@@ -203,10 +203,11 @@ class Supervisor:
 
     def _write(self, readings: dict[str, Any], over: bool) -> None:
         bench = self._bench
-        if over or not bench.armed or self._phase == "homing":
+        if bench.board and self._phase == "engaged" and not over:
+            send = bench.board.write if bench.armed else bench.board.shadow
+            send({name: readings[name] for name in bench.references})
+        elif over or not bench.armed or self._phase == "homing":
             self._applied = bench.safe_commands
-        elif bench.board:
-            bench.board.write({name: readings[name] for name in bench.references})
         elif self._phase == "centring":
             self._applied = bench.write({n: one.homeward() for n, one in bench.drives.items()})
         else:
@@ -270,15 +271,17 @@ def run(
         sitting.status.say(f"Using {planned.calibration}.")
     supervisor = Supervisor(sitting, Path(bundle), *limits)
     sitting.carry_out(supervisor.prepare, supervisor.work, out)
-    summary, recorder = sitting.summary, sitting.recorder
+    summary, recorder, board = sitting.summary, sitting.recorder, sitting.bench.board
+    # A board counts only the steps in which it controls.
+    steps = (board.steps,) * 2 if board else (summary.get("steps", 0), supervisor.engaged_steps)
     return Ran(
-        getattr(sitting.bench.board, "steps", summary.get("steps", 0)),
+        steps[0],
         summary["missed_deadlines"],
         summary["fault"],
         summary["message"],
         recorder.folder if recorder else None,
         arm,
-        supervisor.engaged_steps,
+        steps[1],
         recorder.dropped if recorder else 0,
         supervisor.outcomes,
         summary["counts"],
