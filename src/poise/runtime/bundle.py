@@ -3,6 +3,7 @@
 import abc
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -118,16 +119,14 @@ class Bundle(Exported):
             inputs[name] = value = np.asarray(signals[name], np.float32)
             if value.shape != shape:
                 raise ValueError(f"{name} must have shape {shape}, not {value.shape}.")
-            if not (np.isfinite(value).all() if shape else abs(float(value)) < np.inf):
+            declared = self.manifest["signals"][name]
+            if shape and declared["image"] and np.asarray(signals[name]).dtype == np.uint8:
+                inputs[name] = value = value / np.float32(255)
+            # NumPy's reductions would be most of a small controller's step.
+            least, most = (value.min(), value.max()) if shape else (value.item(),) * 2
+            if not (math.isfinite(least) and math.isfinite(most)):
                 raise Fault(f"the signal {name} is not finite.")
-            if (
-                shape
-                and self.manifest["signals"][name]["image"]
-                and np.asarray(signals[name]).dtype == np.uint8
-            ):
-                inputs[name] = value / np.float32(255)
-            ends = self.manifest["signals"][name]["possible"]
-            if ends and not ends[0] <= inputs[name].min() <= inputs[name].max() <= ends[1]:
+            if (ends := declared["possible"]) and not ends[0] <= least <= most <= ends[1]:
                 raise Fault(f"the signal {name} is beyond what its sensor can read. Is it in SI?")
         for name, value in self.applied.items():
             inputs[f"applied.{name}"] = np.asarray(value, np.float32)
@@ -147,8 +146,8 @@ class Bundle(Exported):
         results = self.session.run(self._outputs, self.inputs(signals))
         commands = {}
         for name, value in zip(self.manifest["commands"], results, strict=False):
-            commands[name] = value = value if value.ndim else float(value)
-            if not (np.isfinite(value).all() if np.ndim(value) else abs(value) < np.inf):
+            commands[name] = value if value.ndim else value.item()
+            if not (np.isfinite(value).all() if value.ndim else math.isfinite(commands[name])):
                 raise Fault(f"the command {name} was {value}.")
         self._memory = dict(zip(self._blank, results[len(commands) :], strict=True))
         self.applied = commands

@@ -31,7 +31,7 @@ class Ran:
     engaged_steps: int
     dropped_records: int
     episodes: list[str] = field(default_factory=list)
-    """How each ended: "lost", or on a twin "failed", "finished" or "lasted"."""
+    """How the first 10,000 ended: "lost", or on a twin "failed", "finished" or "lasted"."""
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     """What devices have counted, such as corrupt packets."""
 

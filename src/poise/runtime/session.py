@@ -1,7 +1,7 @@
 """An armed rig with a person beside it, as `calibrate` and the devices' own hooks use it."""
 
 import concurrent.futures
-import contextlib
+import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -18,9 +18,8 @@ def ask_terminal(text: str) -> str:
     if sys.stdin is None or not sys.stdin.isatty():
         return ""
     print(text, end=" ", file=sys.stderr, flush=True)
-    with contextlib.suppress(EOFError):
-        return input().strip()
-    return ""
+    # Python aborts if it ends while a thread is waiting in `input`.
+    return os.read(sys.stdin.fileno(), 1024).decode(errors="replace").strip()
 
 
 class Session:
