@@ -1,7 +1,7 @@
 """The runtime's figures, with the balancer's twin in another process.
 
 poise export balancer pretrained --to pi --out bundle
-python benchmarks/on_the_rig.py [episodes] [real-time] [calibrate] [memory] --bundle bundle
+python benchmarks/on_the_rig.py episodes real-time calibrate memory --bundle bundle
 python benchmarks/on_the_rig.py cost
 """
 

@@ -46,7 +46,7 @@ def _script(
         name = find(
             suite or problem.task.twin_suite or next(iter(suites)), suites, "The task", "suite"
         )
-        left = {
+        left: dict[str, Any] = {
             part: {
                 key: x for key, x in getattr(suites[name], part).items() if folded(key) not in taken
             }

@@ -108,7 +108,7 @@ def _windows(trials: Sequence[Trial]) -> list[np.ndarray]:
 def _fitted(trials: Sequence[Trial], windows: list[np.ndarray]) -> tuple[float, Any, Any, Any]:
     """The best lag, with its coefficients, and each row's motion and what is left of it."""
     times, places = (np.concatenate([trial[k] for trial in trials]) for k in (0, 1))
-    rows, fits = np.concatenate(windows), []
+    fits = []
 
     def fit(lag: float, damping: float, free: list[np.ndarray]) -> tuple[float, float, Any]:
         whole = np.hstack([np.vstack([_terms(one, lag, damping) for one in trials]), places])
@@ -128,7 +128,6 @@ def _fitted(trials: Sequence[Trial], windows: list[np.ndarray]) -> tuple[float, 
         fine = rough + np.arange(-0.0125, 0.013, 0.0025)
         fits += [fit(lag, damping, free) for lag in fine[fine >= 0]]
     _, lag, (weights, probed, errors) = min(fits, key=lambda one: one[0])
-    assert len(errors) == len(rows)
     return float(lag), weights, probed, errors
 
 

@@ -57,6 +57,7 @@ class _Table:
             key: (folder / f"{key}.frames").open("wb") for key in self.frames
         }
         self._file = (folder / f"{name}.csv").open("w", newline="", encoding="utf-8")
+        self._files: list[IO[Any]] = [*self._raw.values(), self._file]
         self._rows = csv.writer(self._file, lineterminator="\n")
         header = [
             f"{key}[{k}]" if shape else key
@@ -80,11 +81,11 @@ class _Table:
         self._rows.writerow([f"{x:.10g}" if isinstance(x, float) else x for x in cells])
 
     def flush(self) -> None:
-        for file in (*self._raw.values(), self._file):
+        for file in self._files:
             file.flush()
 
     def close(self) -> None:
-        for file in (*self._raw.values(), self._file):
+        for file in self._files:
             with contextlib.suppress(OSError):
                 file.close()
 

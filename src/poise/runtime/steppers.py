@@ -23,7 +23,7 @@ Pin = Annotated[int, Between(0, 1023)]
 
 
 def require_distinct(pins: Pins, flips: list[bool], motors: int) -> None:
-    lists = {"step_pins": pins.step, "dir_pins": pins.direction, "reversed": flips}
+    lists: dict[str, Any] = {"step_pins": pins.step, "dir_pins": pins.direction, "reversed": flips}
     for name, given in (lists | ({"home_pins": pins.home} if pins.home else {})).items():
         if len(given) != motors:
             raise Fault(f"{name} has {len(given)} entries, and there are {motors} motors.", "setup")

@@ -56,9 +56,9 @@ class WiredTwin(Scripted):
         choices = {"task": task, "suite": suite, "seed": seed, "config": config}
         super().__init__(setup, rig, model, settings=set or {}, **choices)
         (self._socket, theirs), (wire, self._wire) = multiprocessing.Pipe(), os.pipe()
-        settings = {"socket": theirs.fileno(), "wire": wire, "model": self._model, "pins": pins}
+        settings: dict[str, Any] = {"socket": theirs.fileno(), "wire": wire, "pins": pins}
         settings |= {"flips": flips, "step": 2 * math.pi / steps_per_turn, "tilt": tilt}
-        settings["view"] = camera_turn, camera_zoom
+        settings |= {"model": self._model, "view": (camera_turn, camera_zoom)}
         self._child = start_child("twin_process", settings, [theirs.fileno(), wire])
         theirs.close()
         os.close(wire)
