@@ -1,22 +1,35 @@
-"""The exported C on emulated processors, and the sketch's logic on a mock of Arduino."""
+"""The exported C on emulated processors, and on the board's core behind a pseudo-terminal."""
 
+import json
 import re
-import subprocess
+from dataclasses import replace
 from pathlib import Path
+from subprocess import DEVNULL
 
+import numpy as np
 import pytest
+from boards import (
+    FIRMWARE,
+    LEVITATOR,
+    SERVOS,
+    Bench,
+    built_for_host,
+    built_for_uno,
+    emulated,
+    maglev_sketch,
+    on_uno,
+    run,
+    run_on,
+)
 from exports import WARNINGS, needs
+from libraries import exported, library_of
 
-import poise
+from poise import InputError
+from poise.runtime import Fault
+from poise.runtime.board_controller import BoardController
+from poise.runtime.packets import State, fingerprint
 
-
-def run(*words, **options):
-    done = subprocess.run(
-        list(map(str, words)), capture_output=True, text=True, timeout=120, **options
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout + done.stderr
-
+on_host = needs("cc", "c++")
 
 ON_M4 = """
 #include <stdio.h>
@@ -32,7 +45,7 @@ int main(void) {
 
 @needs("arm-none-eabi-gcc", "qemu-system-arm")
 def test_the_policy_fits_a_cortex_m4_and_passes_its_self_test_there():
-    estimate = poise.api.export("maglev", "pretrained", to="c", out="c").footprint
+    estimate = exported("maglev", "pretrained", to="c", out="c").footprint
     Path("main.c").write_text(ON_M4)
     compiler = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-Os", "-Ic"]
     compiler += ["--specs=picolibc.specs", *WARNINGS]
@@ -58,7 +71,7 @@ def test_the_policy_fits_a_cortex_m4_and_passes_its_self_test_there():
         "-nographic",
         "-kernel",
         "test.elf",
-        stdin=subprocess.DEVNULL,
+        stdin=DEVNULL,
     )
     assert "passed 1" in said
 
@@ -75,155 +88,228 @@ def test_the_policy_fits_a_cortex_m4_and_passes_its_self_test_there():
 
 
 @pytest.fixture(scope="module")
-def libraries(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("libraries")
-    poise.api.export("maglev", "lqg", to="arduino", out=folder / "maglev")
-    return folder
+def library(tmp_path_factory):
+    return exported("maglev", "lqg", to="arduino", out=tmp_path_factory.mktemp("maglev")).out
 
 
-def sketch_of(libraries):
-    return libraries / "maglev/examples/maglev_loop/maglev_loop.ino"
-
-
-def build_for_uno(sketch, libraries):
-    Path("build").mkdir()
-    said = run(
-        "arduino-builder",
-        "-compile",
-        "-fqbn=arduino:avr:uno",
-        "-warnings=all",
-        "-hardware=/usr/share/arduino/hardware",
-        "-hardware=/usr/share/arduino-builder",
-        "-tools=/usr/bin",
-        # Debian's Arduino core uses a constant that its C++ compiler does not define.
-        "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=9",
-        f"-libraries={libraries}",
-        f"-build-path={Path('build').resolve()}",
-        sketch,
+@pytest.fixture(scope="module")
+def levitator(tmp_path_factory):
+    """With the signals of examples/hall_maglev.py. benchmarks/firmware.py flies its real export."""
+    folder, signals = tmp_path_factory.mktemp("levitator"), {"hall": ()}
+    return library_of(
+        folder, "levitator", lambda x: {"duty": x["hall"] / 8000}, signals, {"duty": ()}
     )
-    assert not re.search(r"maglev\S*:\d+:\d+: warning", said)
-    return said
+
+
+@needs("arduino-builder", "avr-gcc", "simavr")
+def test_the_lqg_keeps_its_rate_on_an_uno_beside_the_link(library):
+    sensing = """static uint16_t state = 1;
+  state = state * 25173 + 13849;
+  signals->gap = 0.008f + state * 6e-8f;
+  signals->current = 0.8f;
+  return true;"""
+    uno = on_uno(maglev_sketch(library, sensing, "OCR2B = commands->voltage;"), library, 0.0097)
+    print(uno)
+    assert uno.state == State.ARMED
+    assert uno.steps >= 490
+    assert 125 < uno.slowest < 1000  # emulated microseconds
+    assert uno.ram < 1600
 
 
 @needs("arduino-builder", "avr-gcc")
-def test_the_lqg_sketch_builds_for_an_uno(libraries):
-    said = build_for_uno(sketch_of(libraries), libraries)
-    assert int(re.search(r"Global variables use (\d+) bytes", said)[1]) < 1024
+def test_the_levitator_builds_for_an_uno(levitator):
+    assert built_for_uno(LEVITATOR.read_text(), levitator)[2] < 1600
 
 
-COUNTING = """
+TIMING_PULSES = """
 #include <avr/sleep.h>
-#include <maglev.h>
 
-maglev_controller controller;
-
-void setup() {
-  Serial.begin(115200);
-  const bool passed = maglev_self_test(&controller);
-  maglev_init(&controller, 0.001f);
-  TCCR1A = 0;
-  TCCR1B = 2;  // one count for eight cycles
-  uint32_t longest = 0;
-  bool sound = true;
-  for (int k = 0; k < 300; ++k) {
-    const maglev_signals signals = {
-        random(8000, 12000) * 1e-6f, random(500, 1100) * 1e-3f, 0.0097f};
-    maglev_commands commands;
-    TCNT1 = 0;
-    sound &= maglev_step(&controller, &signals, &commands);
-    const uint32_t cycles = TCNT1 * 8UL;
-    longest = max(longest, cycles);
+static void report() {
+  for (uint8_t pin : PINS) {
+    Serial.print(pulseIn(pin, HIGH, 50000));
+    Serial.print(' ');
   }
-  Serial.print(passed && sound ? "passed cycles " : "failed cycles ");
-  Serial.println(longest);
+}
+
+void loop() {
+  const float orders[] = {1234, 1876, 0};
+  wdt_disable();
+  DDRB = 0;  // simavr shows a timer's output only on a pin that is an input
+  report();
+  act(orders);
+  TCCR1B ^= _BV(CS11);  // simavr takes up new widths only when the timer starts
+  TCCR1B ^= _BV(CS11);
+  delay(40);
+  report();
+  safe();
+  report();
+  Serial.println();
   Serial.flush();
   cli();
   sleep_enable();
   sleep_cpu();
 }
-
-void loop() {}
 """
 
 
 @needs("arduino-builder", "avr-gcc", "simavr")
-def test_the_lqg_step_takes_under_a_millisecond_of_an_unos_cycles(libraries):
-    Path("count").mkdir()
-    Path("count/count.ino").write_text(COUNTING)
-    build_for_uno("count/count.ino", libraries)
-    said = run("simavr", "-m", "atmega328p", "-f", 16_000_000, "build/count.ino.elf")
-    cycles = int(re.search(r"passed cycles (\d+)", said)[1])
-    print(f"cycles {cycles}")
-    assert 2_000 < cycles < 16_000
+def test_an_unos_timer_makes_the_servos_pulses_and_stops_them():
+    sketch = SERVOS.read_text().split("void loop()")[0] + TIMING_PULSES
+    said = emulated(built_for_uno(sketch, FIRMWARE)[0])
+    widths = map(int, re.search(r"(\d+ ){6}", said)[0].split())
+    assert list(widths) == pytest.approx([0, 0, 1234, 1876, 0, 0], rel=0.01)
 
 
-MOCK = """
-#include <math.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <string.h>
-
-static uint32_t now = 4294960000u, work = 0;  // micros() wraps around during the test
-static float gap = 0.0105f;
-static uint32_t micros() { return now; }
-static struct {
-  const char *keys = "";
-  void begin(long) {}
-  int read() { return *keys ? *keys++ : -1; }
-  int availableForWrite() { return 63; }
-  void println(const char *text) { printf("[%s]", text); }
-} Serial;
-
-#include "sketch.h"
-
-static void wait(int time) { for (int k = 0; k < time; k += 50) { loop(); now += 50; } }
-static void send(const char *text) { for (Serial.keys = text; *Serial.keys;) loop(); }
-
-int main() {
-  setup();
-  send("disarm\\nalarm\\narmed\\n"); wait(3000);
-  send("arm\\r\\n"); wait(10000);
-  gap = NAN; wait(1000); gap = 0.0105f; wait(3000);
-  send("arm\\n"); wait(3000); send("\\n"); wait(3000);
-  send("ARM\\n"); wait(1000); send("arm\\n"); wait(3000);
-  send("arm\\n"); wait(1000); work = 1500; wait(3000);
-}
-"""
+@pytest.fixture
+def bench(library):
+    with Bench(built_for_host(maglev_sketch(library), library)) as bench:
+        bench.set(seed=2027, gap=0.0105, held=1)
+        yield bench
 
 
-def on_mock(libraries, change=("", "")):
-    sketch = sketch_of(libraries).read_text().replace(*change)
-    filled = "*signals = {gap, 0.8f, 0.01f}; now += work; return true;"
-    sketch = sketch.replace("(void)signals;\n  return false;", filled)
-    Path("sketch.h").write_text(
-        sketch.replace("(void)commands;", "putchar(commands->voltage ? '+' : '0');")
-    )
-    Path("mock.cpp").write_text(MOCK)
-    source = libraries / "maglev/src"
-    run("cc", "-c", source / "maglev.c")
-    run("c++", "-Wall", "-Werror", f"-I{source}", "mock.cpp", "maglev.o")
-    return run("./a.out")
+@on_host
+def test_the_board_holds_the_ball_while_the_host_records_every_step(bench, library):
+    bench.events = [(1.5, lambda: bench.set(speed=0.05))]
+    ran, log = run_on(bench, library, "[signals.setpoint]\nvalue = 0.0095", seconds=2.5, arm=True)
+    assert (ran.fault, ran.episodes, ran.counts["board"]["unlogged"]) == (None, [], 0)
+    assert len(log["time"]) == ran.steps > 1900
+    assert np.diff(log["time"]) == pytest.approx(0.001)
+    assert log["setpoint"] == pytest.approx(0.0095)
+    assert log["gap"][900:1100].max() > 0.0098  # the tap
+    late = [world for world in bench.history if 2 < world.time < 2.5]
+    assert [world.gap for world in late] == pytest.approx([0.0095] * len(late), abs=0.0002)
+    assert {np.float32(world.coil) for world in late} <= set(np.float32(log["voltage"]))
+    assert not any(world.coil for world in bench.history if world.time < 0.5)
+    assert bench.world.coil == 0
 
 
-@needs("cc", "c++")
-def test_the_sketch_moves_only_when_armed_keeps_its_rate_and_latches_faults(libraries):
-    hint = "[send: arm, then a newline]"
-    assert on_mock(libraries) == (
-        f"0[disarmed][ready; {hint[1:]}{hint * 3}"
-        "[armed]++++++++++0[fault: an impossible reading or command]"
-        f"[armed]+++0[disarmed][armed]+0[disarmed]{hint}[armed]+0[fault: too slow for the period]"
-    )
+@on_host
+def test_in_shadow_the_board_computes_and_moves_nothing(bench, library):
+    ran, log = run_on(bench, library, seconds=0.7)
+    assert ran.fault is None
+    assert log["voltage"].max() > 1
+    assert not any(world.coil for world in bench.history)
 
 
-@needs("cc", "c++")
+@on_host
+def test_a_lost_ball_turns_the_coil_off_until_it_is_put_back(bench, library):
+    bench.events = [
+        (0.8, lambda: bench.set(speed=1)),
+        (1.2, lambda: bench.set(gap=0.01, held=1)),
+    ]
+    ran, _ = run_on(bench, library, seconds=2.2, arm=True)
+    assert (ran.fault, ran.episodes) == (None, ["lost"])
+    assert not any(world.coil for world in bench.history if 0.83 < world.time < 1.7)
+    assert max(abs(w.gap - 0.01) for w in bench.history if 2 < w.time < 2.2) < 0.0003
+
+
+@on_host
 @pytest.mark.parametrize(
-    ("change", "reason"),
-    [
-        (("= 1000UL", "= 2000UL"), "wrong period"),
-        (("tested = maglev", "tested = !maglev"), "the self-test failed"),
-    ],
+    ("harm", "name"), [({"spoilt": 1}, "controller"), ({"work": 1500}, "overrun")]
 )
-def test_a_wrong_rate_or_a_failed_self_test_cannot_arm(change, reason, libraries):
-    said = on_mock(libraries, change)
-    assert f"cannot arm: {reason}" in said
-    assert "+" not in said
+def test_a_fault_on_the_board_is_safe_at_once_and_named(bench, library, harm, name):
+    bench.events = [(0.7, lambda: bench.set(**harm))]
+    ran, _ = run_on(bench, library, seconds=1, arm=True)
+    assert ran.fault == name
+    assert any(world.coil for world in bench.history)
+    assert not any(world.coil for world in bench.history if world.time > 0.72)
+
+
+@on_host
+def test_a_slow_line_logs_unbroken_stretches_and_counts_the_rest(bench, library):
+    bench.set(baud=115_200)
+    ran, log = run_on(bench, library, seconds=1.5, arm=True)
+    assert ran.fault is None
+    assert len(log["time"]) + ran.counts["board"]["unlogged"] == ran.steps > len(log["time"])
+    assert np.diff(np.flatnonzero(np.diff(log["time"]) > 0.0015)).min() >= 32
+
+
+def opened(bench, library, **changes):
+    manifest = json.loads((library / "manifest.json").read_text()) | changes
+    return BoardController(bench.setup(manifest), bench.port), fingerprint(manifest)
+
+
+@on_host
+def test_neither_end_arms_with_a_wrong_rate_or_another_controller(bench, library):
+    for changes, message in (({"period": 0.002}, "period"), ({"self_test": {}}, "another")):
+        with pytest.raises(Fault, match=message):
+            opened(bench, library, **changes)
+    link, own = opened(bench, library)
+    for asked, message in (((own, 2000), "period"), ((own ^ 1, 1000), "another")):
+        with pytest.raises(Fault, match=f"will not arm.*{message}"):
+            link.board.arm(*asked)
+    assert not any(world.coil for world in bench.history)
+
+
+@on_host
+def test_a_sketch_with_a_failed_self_test_or_an_edited_period_cannot_arm(library):
+    tampering = """if (access("broken", F_OK)) job.period = 2000;
+  else job.self_test = [] { return false; };
+  poise_setup(job);"""
+    program = built_for_host(
+        maglev_sketch(library).replace("poise_setup(job);", tampering), library
+    )
+    with Bench(program) as bench:
+        link, own = opened(bench, library, period=0.002)
+        with pytest.raises(Fault, match=r"will not arm.*period"):
+            link.board.arm(own, 2000)
+        link.close()
+        Path("broken").touch()
+        bench.reboot()
+        with pytest.raises(Fault, match="failed the self-test"):
+            opened(bench, library)
+
+
+@on_host
+def test_the_levitator_needs_its_calibration_once_and_stops_when_the_magnet_falls(levitator):
+    with Bench(built_for_host(LEVITATOR.read_text(), levitator)) as bench:
+        link, own = opened(bench, levitator)
+        with pytest.raises(Fault, match="needs a calibration"):
+            link.board.arm(own, 1000)
+        with pytest.raises(Fault, match="for zero, at_height"):
+            link.self_test()
+        link.board.calibrate({"zero": 530, "at_height": 350})
+        link.close()
+        bench.reboot()
+        bench.set(gap=0.021, held=1)
+        link, _ = opened(bench, levitator)
+        assert link.read()["hall"] == pytest.approx(512 + 1.8e-3 / 0.021**3, abs=4)
+        link.board.arm(own, 1000)
+        link.board.order([])
+        bench.advance_to(bench.time + 0.01)
+        assert bench.world.coil == pytest.approx(255 * 710 / 8000, abs=1)
+        bench.advance_to(bench.time + 0.15)
+        assert bench.world.coil == 0
+        with pytest.raises(Fault, match="lost"):
+            link.read()
+
+
+@on_host
+def test_arrays_and_any_names_keep_their_places_on_the_wire(tmp_path):
+    signals, commands = {"aim */": (2,), "float": (), "Güte": (2,)}, {"b": (), "a": (2,)}
+
+    def step(given):
+        return {"b": given["float"], "a": given["aim */"] * given["Güte"]}
+
+    library = library_of(tmp_path / "own", "poise", step, signals, commands, ["aim */"], "hold")
+    sketch = (library / "examples/poise__loop/poise__loop.ino").read_text()
+    sensing = "signals->float_ = 1; signals->gute[0] = 2; signals->gute[1] = 3; return true;"
+    with Bench(built_for_host(sketch.replace("return false;", sensing), library)) as bench:
+        rows, manifest = [], json.loads((library / "manifest.json").read_text())
+        setup = replace(bench.setup(manifest), record=lambda _, row: rows.append(row))
+        link = BoardController(setup, bench.port, settle=0)
+        link.arm()
+        link.write({"aim */": [5, 7]})
+        setup.clock.sleep_until(bench.time + 0.01)
+        link.close()
+    found = {name: np.ravel(value).tolist() for name, value in rows[0].items()}
+    assert found == {
+        "time": [0],
+        "float": [1],
+        "Güte": [2, 3],
+        "aim */": [5, 7],
+        "b": [1],
+        "a": [10, 21],
+    }
+    with pytest.raises(InputError, match="up to 24 numbers"):
+        library_of(tmp_path / "large", "large", lambda x: {"y": x["x"]}, {"x": (13,)}, {"y": (13,)})

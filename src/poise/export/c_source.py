@@ -1,18 +1,17 @@
-"""The C files and the Arduino library of a controller."""
+"""The C files of a controller."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
-from string import Template
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from poise.core.errors import InputError
 from poise.core.units import quantity
+from poise.export.arduino import library_files
 from poise.export.c_program import Program
+from poise.export.c_templates import about, filled
 from poise.export.c_terms import Array
 from poise.export.c_text import BYTES, C_TYPES, Listing, comment, literal, table
 from poise.export.graph import BOOL, FLOAT, Graph, Node
@@ -25,6 +24,7 @@ namespace new not operator or private protected public register requires restric
 signed sizeof static struct switch template this throw true try typedef typename union unsigned
 using virtual void volatile while xor errno linux unix math string stdint stdbool stdio stdlib
 time signal limits features assert ctype binary wiring
+poise poise_arduino poise_board poise_report poise_wire
 """.split()  # noqa: SIM905
 _LIBM_BYTES = {"sinf": 4400, "cosf": 500, "tanf": 4400, "powf": 1500, "tanhf": 1000, "erff": 1700}
 """Rough sizes on a Cortex-M4. Any other function counts as 400."""
@@ -49,23 +49,6 @@ def identifiers(names: Iterable[str]) -> dict[str, str]:
             plain += "_"
         found[name] = plain
     return found
-
-
-def _filled(template: str, values: Mapping[str, Any]) -> str:
-    text = (
-        files("poise.export").joinpath("templates", f"{template}.txt").read_text(encoding="utf-8")
-    )
-    return re.sub(r"\n{3,}", "\n\n", Template(text).substitute(values))
-
-
-def _about(signal: Mapping[str, Any]) -> str:
-    parts = [signal["unit"], f"shape {tuple(signal['shape'])}" if signal["shape"] else ""]
-    if "seen" in signal:
-        parts.append("{:.4g} to {:.4g} in simulation".format(*signal["seen"]))
-    else:
-        parts.append(f"{signal['low']:g} to {signal['high']:g}, safe: {signal['safe']}")
-        parts.append("" if signal["mode"] == "absolute" else f"as {signal['mode']}")
-    return comment(", ".join(filter(None, parts)))
 
 
 class CSource:
@@ -113,7 +96,7 @@ class CSource:
 
         def fields(nodes: dict[str, Node], side: str) -> str:
             return "\n".join(
-                f"    {self._declared(x)} /* {_about(manifest[side][n])} */"
+                f"    {self._declared(x)} /* {about(manifest[side][n])} */"
                 for n, x in nodes.items()
             )
 
@@ -124,7 +107,7 @@ class CSource:
                 f"    {C_TYPES[kind]} scratch_{C_TYPES[kind].removesuffix('_t')}[{size}];"
             ] * bool(size)
         margin = manifest["delay_margin"]
-        return _filled(
+        return filled(
             "controller.h",
             self._common
             | {
@@ -192,7 +175,7 @@ class CSource:
             for name, node in self._graph.applied.items()
             if (value := self._manifest["commands"][name]["safe"]) != "hold"
         ]
-        return _filled(
+        return filled(
             "controller.c",
             self._common
             | {
@@ -225,42 +208,7 @@ class CSource:
         return Footprint(int(tables + code), fields + scratch + stack, listing.operations)
 
     def arduino_library(self) -> dict[str, str]:
-        graph, manifest = self._graph, self._manifest
-        microseconds = round(manifest["period"] * 1e6)
-        if not (
-            math.isclose(microseconds * 1e-6, manifest["period"], rel_tol=1e-4)
-            and microseconds < 2**31
-        ):
-            raise InputError(
-                f"A sketch counts microseconds, and cannot keep {manifest['period']:g} s."
-            )
-        sketch = self._common | {
-            "microseconds": microseconds,
-            "holds": literal(
-                any(one["safe"] == "hold" for one in manifest["commands"].values()), BOOL
-            ),
-            "signal_lines": "\n".join(
-                f"  // signals->{self._field(node)} = ...;  {_about(manifest['signals'][name])}"
-                for name, node in graph.signals.items()
-            ),
-            "command_lines": "\n".join(
-                f"  // commands->{self._field(node)}:  {_about(manifest['commands'][name])}"
-                for name, node in graph.applied.items()
-            ),
-        }
-        properties = {
-            "name": self.name,
-            "version": "1.0.0",
-            "author": "Exported by Poise",
-            "maintainer": "Exported by Poise",
-            "sentence": self._common["title"],
-            "paragraph": "From raw measurements to physical commands, with a self-test.",
-            "category": "Device Control",
-            "url": "",
-            "architectures": "*",
-        }
-        return {
-            "library.properties": "".join(f"{key}={value}\n" for key, value in properties.items()),
-            f"examples/{self.name}_loop/{self.name}_loop.ino": _filled("sketch.ino", sketch),
-            **{f"src/{file}": text for file, text in self.files.items()},
-        }
+        nodes = self._graph.signals, self._graph.applied
+        signals, commands = ({name: self._field(x) for name, x in side.items()} for side in nodes)
+        own = {f"src/{file}": text for file, text in self.files.items()}
+        return library_files(self._manifest, self._common, signals, commands) | own
