@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_STEEPEST = 0.8
+"""The sine of a slope at which markers are more likely to have been mistaken."""
+
 
 class Blob(NamedTuple):
     column: float
@@ -105,6 +108,69 @@ class TargetDetector(Detector):
             depth = frame[round(blob.row), round(blob.column), 3]
             return np.array([*blob.place(frame) * len(frame) / 2, depth, blob.pixels, 1.0])
         return np.zeros(5)
+
+
+@dataclass(frozen=True)
+class MarkedBoardDetector(Detector):
+    """A ball's x and y on a board that tilts under a camera, which four markers on it follow.
+
+    The markers are patches of one colour. One is larger than the rest, and tells which way round
+    the camera is.
+    """
+
+    marker_colour: Any
+    markers: Any
+    """Their x and y on the board, the large one's first."""
+    marker_height: Any
+    """Above the surface that the ball rolls on."""
+    ball_radius: Any
+    distance: Any
+    """From the lens down to the markers."""
+
+    def _homography(self, frame: np.ndarray) -> np.ndarray | None:
+        """From the markers' plane to the frame."""
+        import cv2
+
+        found = blobs(frame, self.marker_colour, least=9, most=5)
+        sizes = [blob.pixels for blob in found] + [0] * (5 - len(found))
+        # Half hidden, or among others of its colour, a marker would give a wrong place.
+        if not sizes[0] / 1.3 > sizes[1] >= sizes[3] > max(0.6 * sizes[1], 2 * sizes[4]):
+            return None
+        places = _anticlockwise(np.array([blob.place(frame) for blob in found[:4]]) * [1, -1])
+        markers = _anticlockwise(np.asarray(self.markers, float))
+        return cv2.getPerspectiveTransform(np.float32(markers), np.float32(places * [1, -1]))
+
+    def look(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ball, and the angles by which x and y slope away from the camera; each may be NaN."""
+        nothing = np.full(2, np.nan)
+        if (homography := self._homography(frame)) is None:
+            return nothing, nothing
+        # A homography's last row says how depth grows across the plane.
+        markers = np.asarray(self.markers, float)
+        sines = self.distance * homography[2, :2] / (homography[2] @ [*markers.mean(0), 1])
+        if not np.hypot(*sines) < _STEEPEST:
+            return nothing, nothing
+        inverse = np.linalg.inv(homography)
+        foot = mapped(inverse, (0, 0)) - self.distance * sines
+        lower = 1 + (self.marker_height - self.ball_radius) / self.distance
+        for blob in blobs(frame, self.colour, least=4, most=4):
+            place, pixel = blob.place(frame), 2 / len(frame)
+            seen = mapped(inverse, place)
+            side = np.linalg.norm(mapped(inverse, place + np.array([pixel, 0])) - seen)
+            share = blob.pixels * side**2 / (np.pi * self.ball_radius**2)
+            inside = (markers.min(0) <= seen).all() and (seen <= markers.max(0)).all()
+            if inside and 0.25 < share < 2.5:
+                return foot + lower * (seen - foot), np.arcsin(sines)
+        return nothing, np.arcsin(sines)
+
+    def find(self, frame: np.ndarray) -> np.ndarray:
+        return self.look(frame)[0]
+
+
+def _anticlockwise(points: np.ndarray) -> np.ndarray:
+    """The first stays first."""
+    angles = np.arctan2(*(points - points.mean(0)).T[::-1])
+    return points[np.argsort((angles - angles[0]) % (2 * np.pi))]
 
 
 def detector_from(stored: Mapping[str, Any]) -> Detector:
