@@ -1,6 +1,7 @@
 """The host and the sketch for two servos, across a pseudo-terminal that can be tampered with."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -91,6 +92,24 @@ def test_nothing_moves_until_armed_and_then_only_within_the_boards_limits(bench)
     assert host.fault() == "controller"
     with pytest.raises(Fault, match="not armed"):
         host.order(1200, 1800)
+
+
+def test_the_documented_sketch_gives_readings_and_takes_commands_by_name(root):
+    sketch = re.search(r"```cpp\n(.*?)```", (root / "docs/firmware.md").read_text(), re.DOTALL)[1]
+    filled = iter(
+        ["readings[0] = 1; readings[1] = world[3];", "world[3] = *orders;", "world[3] = 0;"]
+    )
+    with Bench(built_for_host(re.sub(r"/\*.*?\*/", lambda _: next(filled), sketch))) as bench:
+        with pytest.raises(Fault, match="must have 2 of 'torque'"):
+            SerialLink(bench.setup(MANIFEST | {"commands": {"torque": {"shape": [2]}}}), bench.port)
+        setup = bench.setup(MANIFEST | {"commands": {"torque": {"shape": []}}})
+        link = SerialLink(setup, bench.port)
+        link.arm()
+        link.write({"torque": 0.5})
+        setup.clock.sleep_until(bench.time + 0.05)
+        readings = link.read()
+    assert (link.commands, readings["angle"], readings["velocity"]) == (("torque",), 1, 0.5)
+    assert 0 <= bench.time - readings["angle.time"] <= 0.011
 
 
 CHILD = """
