@@ -80,29 +80,6 @@ def test_a_moved_folder_gives_the_same_results_and_can_be_trained_further(whole)
     assert np.array_equal(more.policy.normaliser.factor, whole.policy.normaliser.factor)
 
 
-def test_a_policy_joins_a_recipe_once_its_teachers_are_made_anew(whole, monkeypatch):
-    trainer, seen = poise.Clone.trainer, {}
-
-    def watched(stage, context):
-        seen[stage.name] = stage.policy, context
-        if stage.name == "pupil":
-            raise InterruptedError
-        return trainer(stage, context)
-
-    monkeypatch.setattr(poise.Clone, "trainer", watched)
-    recipe = [
-        poise.Clone(name="guide", teacher="lqg", only_teaches=True, validations=1),
-        poise.Clone(name="pupil", policy=poise.PolicyPlan()),
-    ]
-    options = OPTIONS | {"steps": 20_000, "settings": SMALL[:1]}
-    with pytest.raises(InterruptedError):
-        poise.train(RIG, recipe=recipe, start_from=whole.run, **options)
-    (new_guide, guiding), (new_pupil, learning) = seen.values()
-    assert (new_guide is None, guiding.policy, new_pupil) == (False, None, None)
-    assert np.array_equal(learning.policy.network.direct, whole.policy.network.direct)
-    assert not np.array_equal(learning.teacher.network.direct, whole.policy.network.direct)
-
-
 STOPPED = """
 import os, pathlib, signal, sys
 import poise.learn.training

@@ -67,7 +67,8 @@ def test_a_capture_that_hangs_is_a_stale_sensor(monkeypatch):
     library = fake(monkeypatch, "picamera2")
     library.scene.put(filmed())
     plate_bundle()
-    Path("rig.toml").write_text('safety.stale = 0.1\ndevices.camera.kind = "picamera2"')
+    text = 'safety = { stale = 0.1, hung = 60 }\ndevices.camera.kind = "picamera2"'
+    Path("rig.toml").write_text(text)
     monkeypatch.setattr(PiCamera, "close", lambda self: library.scene.put(None))
     assert run("bundle", hardware="rig.toml", seconds=60).fault == "stale-sensor"
 

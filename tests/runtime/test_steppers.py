@@ -207,7 +207,8 @@ def host(monkeypatch):
 def test_after_kill_9_the_motors_stop_and_are_disabled_and_the_log_can_be_read(host):
     stepper_rig()
     process = host()
-    eventually(lambda: Path("logs/toy-1/steps.csv").read_text().count("engaged") > 2)
+    steps = Path("logs/toy-1/steps.csv")
+    eventually(lambda: steps.exists() and steps.read_text().count("engaged") > 4)
     process.send_signal(signal.SIGKILL)
     eventually(lambda: levels()[-1, 1] == -1)
     assert levels()[-2, 1:].tolist() == [ENABLE, 1]
