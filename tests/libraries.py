@@ -13,12 +13,8 @@ from poise.export.lowering import lower_step
 
 
 def exported(*arguments, **options):
-    """An export without its success rate and delay margin, which are slow and tested elsewhere."""
-    figures = {
-        "margin": lambda *_: SimpleNamespace(high=None),
-        "run_episodes": lambda *_: [SimpleNamespace(success_rate=None)],
-    }
-    with mock.patch.multiple("poise.api.exporting", **figures):
+    """An export without its delay margin, which is slow and tested elsewhere."""
+    with mock.patch("poise.api.exporting.margin", lambda *_: SimpleNamespace(high=None)):
         return poise.api.export(*arguments, **options)
 
 

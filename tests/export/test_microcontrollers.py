@@ -21,7 +21,7 @@ from boards import (
     run,
     run_on,
 )
-from exports import WARNINGS, needs
+from exports import SHORT, WARNINGS, needs
 from libraries import exported, library_of
 
 from poise import InputError
@@ -45,7 +45,7 @@ int main(void) {
 
 @needs("arm-none-eabi-gcc", "qemu-system-arm")
 def test_the_policy_fits_a_cortex_m4_and_passes_its_self_test_there():
-    estimate = exported("maglev", "pretrained", to="c", out="c").footprint
+    estimate = exported("maglev", "pretrained", to="c", out="c", settings=SHORT).footprint
     Path("main.c").write_text(ON_M4)
     compiler = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-Os", "-Ic"]
     compiler += ["--specs=picolibc.specs", *WARNINGS]

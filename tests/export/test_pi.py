@@ -10,6 +10,7 @@ from pathlib import Path
 import plates
 import pytest
 from benches import plate_bundle
+from exports import SHORT
 
 import poise
 from poise.core.files import write_folder
@@ -19,7 +20,8 @@ from poise.runtime.hardware import read_hardware
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    return poise.api.export("maglev", "pretrained", to="pi", out=tmp_path_factory.mktemp("pi")).out
+    out = tmp_path_factory.mktemp("pi")
+    return poise.api.export("maglev", "pretrained", to="pi", out=out, settings=SHORT).out
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ import poise
 from poise.runtime.calibration import read_calibration
 from poise.runtime.recorder import read_log
 
-pytestmark = needs_gl
+pytestmark = [needs_gl, pytest.mark.usefixtures("unoptimised")]
 
 MISWIRED = """
 from poise.rigs.maze.twin import TableTwin
@@ -35,7 +35,8 @@ def bundle(tmp_path_factory, root):
 
     def signals(names, *_):
         generator = np.random.default_rng(0)
-        return {n: generator.uniform(-0.1, 0.1, (1, 50, 2)) for n in names}, np.ones((1, 50), bool)
+        seen = {name: generator.uniform(-0.1, 0.1, (128, 50, 2)) for name in names}
+        return seen, np.ones((128, 50), bool), np.ones(128, bool)
 
     with mock.patch("poise.export.vectors._signals", signals):
         return exported("maze", "astar-pd", to="onnx", out=out, config=config).out

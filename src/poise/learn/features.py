@@ -13,7 +13,6 @@ from poise.core.errors import InputError
 from poise.core.layout import Layout, joined
 from poise.core.state import wrap
 
-
 _SPREAD, _LEAST_SPREAD = 35.7, 2.7
 """In levels of 255: the contrast that frames are given, and the least that one counts as."""
 
