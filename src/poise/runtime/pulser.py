@@ -27,6 +27,7 @@ _STALL = 0.002
 _WAKING = 0.13
 """Seconds that a TMC2209 must stand still after it is enabled."""
 _SET_UP = 2e-6
+_PRIORITY = 10
 
 
 class Motion(NamedTuple):
@@ -177,6 +178,15 @@ class Pulser:
         self._lines.request.release()
 
 
+def _take_priority() -> bool:
+    """Run ahead of ordinary processes, where this user may. Their turns last milliseconds."""
+    try:
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_PRIORITY))
+    except (OSError, AttributeError):
+        return False
+    return True
+
+
 def main(
     pins: list[Any],
     motion: list[Any],
@@ -197,11 +207,12 @@ def main(
         pulser = Pulser(wired, Motion(*motion), shared, lines)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: setattr(pulser, "ending", True))
-        json.dump({"fastest": sorted(pulser.fastest() for _ in range(5))[2]}, answer)
+        urgent, fastest = _take_priority(), sorted(pulser.fastest() for _ in range(5))[2]
+        json.dump({"fastest": fastest, "urgent": urgent}, answer)
     try:
         while pulser.moving or not pulser.ending:
-            # Sleeping is too coarse for the wait between two steps.
-            if (left := pulser.due - time.monotonic()) > 3e-4:
+            # An ordinary process's sleep is too coarse for the wait between two steps.
+            if (left := pulser.due - time.monotonic()) > (0.0 if urgent else 3e-4):
                 time.sleep(left)
             while (now := time.monotonic()) < pulser.due:
                 pass

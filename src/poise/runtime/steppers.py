@@ -107,6 +107,11 @@ class Steppers:
             end_child(self._child)
             raise Fault(said["fault"], "setup")
         self._fastest = said["fastest"]
+        if not said["urgent"]:
+            self._setup.say(
+                f"{self._setup.name}: this user may not use real-time priority (ulimit -r), so "
+                "other work can stall the steps."
+            )
 
     def self_test(self) -> str | None:
         most = max(abs(self._declared[end]) for end in ("low", "high"))
