@@ -11,7 +11,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 import boards  # noqa: E402
-from libraries import exported  # noqa: E402
+from libraries import quickly_exported  # noqa: E402
 
 SEED, EPISODES, SECONDS = 2027, 20, 4.5
 READING = """signals->gap = 0.008f + (analogRead(A0) + (micros() & 1023)) * 4e-6f;
@@ -43,13 +43,15 @@ def on_uno(name, library, sketch, height):
 
 def main():
     for name in ("lqr", "lqg", "pretrained"):
-        library = exported("maglev", name, to="arduino", out=Path(name).resolve()).out
+        library = quickly_exported("maglev", name, to="arduino", out=Path(name).resolve()).out
         holds(name, library, boards.maglev_sketch(library), 0.01, 0.001, 0.05)
         if name != "pretrained":
             acting = "analogWrite(3, commands->voltage * (255 / 12.0f));"
             on_uno(name, library, boards.maglev_sketch(library, READING, acting), 0.01)
     rig, sketch = ROOT / "examples/hall_maglev.py", boards.LEVITATOR.read_text()
-    library = exported(rig, "lqg", to="arduino", name="levitator", out=Path.cwd() / "hall").out
+    library = quickly_exported(
+        rig, "lqg", to="arduino", name="levitator", out=Path.cwd() / "hall"
+    ).out
     # Every start that is drawn is tried, whether or not it reads as one of the task's.
     tables = "calibration = {zero = 530, at_height = 350}\n[signals.hall]\nstart = [0, 1023]"
     holds("levitator", library, sketch, 0.02, 0.001, 0.02, tables)

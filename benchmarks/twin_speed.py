@@ -15,7 +15,8 @@ import time
 import jax
 import jax.numpy as jnp
 import numpy as np
-from measuring import heading, machine, row
+from judging import main
+from measuring import heading, row
 
 import poise
 from poise.core.compiling import compiled, side_by_side
@@ -91,8 +92,7 @@ def twin_rate(problem):
         return sum(pool.starmap(one_twin_rate, [given] * CORES))
 
 
-if __name__ == "__main__":
-    machine()
+def twins():
     heading("Decisions a second", "Rig", "Model", "Twin", "Ratio")
     calm = {"start_speed": 0, "kick_speed": 0}  # so that the twin's ball stays on its plate
     for rig, lanes, settings in (("balancer", 8, calm), ("arms", 128, {})):
@@ -100,9 +100,15 @@ if __name__ == "__main__":
         fast, slow = model_rate(problem, lanes), twin_rate(problem)
         row(f"`{rig}`", f"{fast:,.0f}", f"{slow:,.0f}", f"{fast / slow:.0f}")
 
+
+def mazes():
     heading("Mazes", "Cells a side", "Generated, checked and planned (s)", "Decisions a second")
     for cells in (7, 30, 300):
         began = time.perf_counter()
         problem = poise.load_problem("maze", settings={"cells": cells, "maze_number": 1})
         problem.simulator.tables_for(episode_seeds(0, "speed", 1))
         row(cells, f"{time.perf_counter() - began:.1f}", f"{model_rate(problem, 128):,.0f}")
+
+
+if __name__ == "__main__":
+    main(twins, mazes)

@@ -38,6 +38,12 @@ def unoptimised():
     jax.config.update("jax_disable_most_optimizations", False)
 
 
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests of training that do not look at its pictures, which are slow to draw."""
+    monkeypatch.setattr("poise.views.report.write_report", lambda *given, **named: None)
+
+
 @pytest.fixture(scope="session")
 def root():
     return Path(__file__).parents[1]

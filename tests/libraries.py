@@ -1,4 +1,4 @@
-"""Exports for the tests of boards, without the simulations that those do not need."""
+"""Exports without the simulations that most tests do not need."""
 
 import json
 from types import SimpleNamespace
@@ -12,7 +12,7 @@ from poise.export.c_source import CSource
 from poise.export.lowering import lower_step
 
 
-def exported(*arguments, **options):
+def quickly_exported(*arguments, **options):
     """An export without its delay margin, which is slow and tested elsewhere."""
     with mock.patch("poise.api.exporting.margin", lambda *_: SimpleNamespace(high=None)):
         return poise.api.export(*arguments, **options)

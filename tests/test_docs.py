@@ -35,7 +35,7 @@ def test_links_lead_somewhere(root):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
-@pytest.mark.parametrize("name", ["ball_and_beam", "cart_pole", "hall_maglev"])
+@pytest.mark.parametrize("name", ["ball_and_beam", "cart_pole", "furuta", "hall_maglev"])
 def test_an_example_has_no_learning_settings_and_a_linear_design(name, root):
     path = root / "examples" / f"{name}.py"
     assert not re.search("recipes|Ppo|reward", path.read_text())
@@ -44,7 +44,7 @@ def test_an_example_has_no_learning_settings_and_a_linear_design(name, root):
     assert isinstance(poise.lqg(problem, poise.LqgWeights()), poise.Controller)
 
 
-@pytest.mark.parametrize("name", ["dc_motor", "furuta", "two_tanks"])
+@pytest.mark.parametrize("name", ["dc_motor", "two_tanks"])
 def test_an_example_is_held_by_lqg(name, root):
     path = root / "examples" / f"{name}.py"
     assert not re.search("recipes|Ppo|reward", path.read_text())

@@ -8,11 +8,11 @@ from gymnasium.utils.env_checker import check_env
 import poise
 import poise.gym
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 CAMERA = """
 import jax.numpy as jnp, poise
 from toys import Cart, Park
-
-pytestmark = pytest.mark.usefixtures("unoptimised")
 
 class Watched(Cart):
     scene = poise.Rig.scene

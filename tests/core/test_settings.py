@@ -109,7 +109,7 @@ def test_any_text_gives_sound_settings_or_an_input_error(settings):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"settings": ["duration=1e6"]}, r"1,000,000,000 ticks; the limit is 1,000,000"),
+        ({"settings": ["duration=1e6"]}, r"1,000,000,000 decisions; the limits are 10,000,000"),
         ({"settings": ["delay=30"]}, r"30,000 ticks; the limit is 2,000"),
         (
             {"settings": ["ppo.environments=1e6", "ppo.horizon=1000"]},

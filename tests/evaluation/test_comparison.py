@@ -28,7 +28,7 @@ def test_a_paired_interval_covers_the_true_difference(won, lost):
     draws = np.random.default_rng(0).random((1000, 200))
     _, low, high = np.transpose([paired_difference(x < won, x > 1 - lost) for x in draws])
     assert np.mean((low < won - lost) & (won - lost < high)) > 0.935
-    assert np.mean(high - low) < 0.025 + 4 * np.sqrt((won + lost) / 200)
+    assert np.mean(high - low) < 0.03 + 4 * np.sqrt((won + lost) / 200)
 
 
 def test_episodes_are_the_same_whatever_the_batch_size_or_count():

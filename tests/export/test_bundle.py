@@ -13,6 +13,7 @@ import pytest
 from exports import SHORT, Watch, Watched, cnn_with_lstm, needs, open_c
 from hypothesis import given
 from hypothesis import strategies as st
+from libraries import quickly_exported
 from toys import Cart, Park
 
 import poise
@@ -39,7 +40,7 @@ def test_the_manifest_carries_rate_units_limits_ranges_and_margin(bundle):
     manifest = json.loads((bundle / "manifest.json").read_text())
     assert (manifest["version"], manifest["period"]) == (1, 0.001)
     assert [one["unit"] for one in manifest["signals"].values()] == ["m", "A", "m"]
-    assert manifest["signals"]["setpoint"]["seen"] == pytest.approx([0.007, 0.013], abs=5e-4)
+    assert manifest["signals"]["setpoint"]["seen"] == pytest.approx([0.009, 0.011], abs=2e-4)
     assert [manifest["commands"]["voltage"][key] for key in ("low", "high", "safe")] == [0, 12, 0]
     assert 0.003 <= manifest["delay_margin"] < 0.016
     model = onnx.load(bundle / "controller.onnx")
@@ -148,13 +149,13 @@ def test_a_counter_that_would_stall_after_hours_is_refused_unless_wrapped_or_cap
 
     options = {"task": Park(), "to": "onnx", "out": "out"}
     with pytest.raises(poise.InputError, match=r"'time' counts for ever.* 233\.0 hours"):
-        poise.api.export(Cart(), endless, **options)
-    assert poise.api.export(Cart(), bounded, **options).error < 1e-4
+        quickly_exported(Cart(), endless, **options)
+    assert quickly_exported(Cart(), bounded, **options).error < 1e-4
 
 
 def test_int8_is_smaller_and_judged_in_closed_loop():
     options = {"to": "onnx", "episodes": 20}
-    exported = poise.api.export("pendulum", "pretrained", int8=True, out="int8", **options)
+    exported = quickly_exported("pendulum", "pretrained", int8=True, out="int8", **options)
     before, after = exported.comparison.results
     assert after.successes == before.successes == 20
     assert after.metrics["return"] == pytest.approx(before.metrics["return"], rel=0.05)
@@ -168,7 +169,7 @@ def test_int8_is_smaller_and_judged_in_closed_loop():
 
 def test_int8_covers_convolutions_and_an_lstm_and_images_may_be_bytes():
     policy = cnn_with_lstm(poise.Problem(Watched(), task := Watch(duration=1.0)))
-    poise.api.export(Watched(), policy, task=task, to="onnx", int8=True, out="int8", episodes=1)
+    quickly_exported(Watched(), policy, task=task, to="onnx", int8=True, out="int8", episodes=1)
     filters = [
         t
         for t in onnx.load("int8/controller.onnx").graph.initializer
@@ -190,7 +191,7 @@ def test_an_int8_network_that_is_useless_in_closed_loop_is_refused(monkeypatch):
 
     monkeypatch.setattr("poise.export.int8.quantised", ruined)
     with pytest.raises(poise.PoiseError, match=r"int8 network succeeds in \d of 10"):
-        poise.api.export("pendulum", "pretrained", to="onnx", int8=True, out="int8", episodes=10)
+        quickly_exported("pendulum", "pretrained", to="onnx", int8=True, out="int8", episodes=10)
     assert not Path("int8").exists()
 
 
@@ -215,14 +216,14 @@ def test_a_teacher_and_a_controller_that_gives_nan_are_refused():
     plan = poise.PolicyPlan(features=poise.true_features)
     teacher = plan.build(poise.Problem(Cart(), Park()), None, np.random.default_rng(0))
     with pytest.raises(poise.InputError, match="sees the true state"):
-        poise.api.export(Cart(), teacher, **options)
+        quickly_exported(Cart(), teacher, **options)
     with pytest.raises(poise.PoiseError, match="gives NaN"):
-        poise.api.export(Cart(), lambda position: jnp.sqrt(position + 1.1), **options)
+        quickly_exported(Cart(), lambda position: jnp.sqrt(position + 1.1), **options)
 
 
 def test_nothing_is_overwritten_and_a_full_disk_leaves_no_folder(bundle, monkeypatch):
     with pytest.raises(poise.InputError, match="is not empty"):
-        poise.api.export("maglev", "lqr", to="onnx", out=bundle)
+        quickly_exported("maglev", "lqr", to="onnx", out=bundle)
     write = Path.write_bytes
 
     def filling(path, content):
@@ -232,7 +233,7 @@ def test_nothing_is_overwritten_and_a_full_disk_leaves_no_folder(bundle, monkeyp
 
     monkeypatch.setattr(Path, "write_bytes", filling)
     with pytest.raises(poise.PoiseError, match="No space left"):
-        poise.api.export("maglev", "lqr", to="onnx", out="out", settings=SHORT)
+        quickly_exported("maglev", "lqr", to="onnx", out="out", settings=SHORT)
     assert list(Path().iterdir()) == [bundle]
 
 
@@ -276,6 +277,6 @@ def test_awkward_names_units_and_swapped_memory_survive_in_c():
         memory.switch, memory.case = memory.case, memory.switch * 0.5 + float
         return -höhe - float + 0.1 * (memory.a.sum() + memory.switch)
 
-    exported = poise.api.export(Odd(), swapping, task=Park(), to="c", out="out", name="2 Bäd/name")
+    exported = quickly_exported(Odd(), swapping, task=Park(), to="c", out="out", name="2 Bäd/name")
     assert (exported.checked, exported.files[0]) == ("c", "x2_bad_name.h")
     assert open_c("out").self_test()

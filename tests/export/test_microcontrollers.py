@@ -22,7 +22,7 @@ from boards import (
     run_on,
 )
 from exports import SHORT, WARNINGS, needs
-from libraries import exported, library_of
+from libraries import library_of, quickly_exported
 
 from poise import InputError
 from poise.runtime import Fault
@@ -45,7 +45,7 @@ int main(void) {
 
 @needs("arm-none-eabi-gcc", "qemu-system-arm")
 def test_the_policy_fits_a_cortex_m4_and_passes_its_self_test_there():
-    estimate = exported("maglev", "pretrained", to="c", out="c", settings=SHORT).footprint
+    estimate = quickly_exported("maglev", "pretrained", to="c", out="c", settings=SHORT).footprint
     Path("main.c").write_text(ON_M4)
     compiler = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-Os", "-Ic"]
     compiler += ["--specs=picolibc.specs", *WARNINGS]
@@ -89,7 +89,9 @@ def test_the_policy_fits_a_cortex_m4_and_passes_its_self_test_there():
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    return exported("maglev", "lqg", to="arduino", out=tmp_path_factory.mktemp("maglev")).out
+    return quickly_exported(
+        "maglev", "lqg", to="arduino", out=tmp_path_factory.mktemp("maglev")
+    ).out
 
 
 @pytest.fixture(scope="module")

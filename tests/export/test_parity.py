@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from exports import SHORT, WARNINGS, Watch, Watched, cnn_with_lstm, needs, open_c, own_function
+from libraries import quickly_exported
 
 import poise
 from poise.api.controllers import maker
@@ -43,7 +44,7 @@ def exported(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     for target in ("onnx", "c"):
         options = {"to": target, "out": folder / target, "name": "it"}
-        poise.api.export(problem.rig, controller, task=problem.task, **options)
+        quickly_exported(problem.rig, controller, task=problem.task, **options)
     vectors = Recording(problem, controller).vectors(1200)
     return SimpleNamespace(onnx=folder / "onnx", c=folder / "c", vectors=vectors)
 
@@ -171,7 +172,7 @@ def test_an_export_broken_on_purpose_fails_and_leaves_no_folder(fault, target, m
     }[fault]
     monkeypatch.setattr(lowering, "limited_step", lambda *_: broken)
     with pytest.raises(poise.PoiseError, match="differs from the simulator"):
-        poise.api.export(rig, policy, task=task, to=target, out="out")
+        quickly_exported(rig, policy, task=task, to=target, out="out")
     assert not list(Path().iterdir())
 
 
@@ -187,7 +188,7 @@ def test_a_changed_weight_fails_the_cs_own_self_test(exported):
 
 def test_the_c_and_the_bundle_hold_the_levitator_as_well_as_the_original():
     for target in ("onnx", "c"):
-        poise.api.export("maglev", "pretrained", to=target, out=target, settings=SHORT)
+        quickly_exported("maglev", "pretrained", to=target, out=target, settings=SHORT)
     options = {
         "sweep": {"magnet_constant": ["0.7x", "1.3x"]},
         "episodes": 2,

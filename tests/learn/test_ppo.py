@@ -14,6 +14,8 @@ from poise.learn.experience import collect, minibatches, rows_of
 from poise.learn.ppo import adapted_rate
 from poise.learn.stage import Context
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 @pytest.mark.parametrize(
     ("terminal", "live", "expected"),

@@ -3,10 +3,13 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from toys import Cart, Park
 
 import poise
 from poise.learn.experience import collect, minibatches, open_arena, refreshed, replay, rows_of
+
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def successes(rig, task, *stages):

@@ -21,6 +21,7 @@ import poise
 from poise.core.files import read_arrays
 from poise.learn.run_folder import claimed
 
+pytestmark = pytest.mark.usefixtures("no_report")
 RIG = Path(__file__).parents[1] / "toys.py"
 SMALL = ["clone.environments=64", "ppo.environments=64"]
 OPTIONS = {"steps": 400_000, "episodes": 32, "margins": False, "settings": SMALL, "seed": 3}

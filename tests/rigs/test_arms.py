@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from exports import needs
+from libraries import quickly_exported
 from toys import Constant
 from twins import SEED, needs_gl, plant_of, started_twin
 
@@ -114,5 +115,5 @@ def test_on_the_twin_the_policy_has_a_fraction_of_the_published_error():
 
 @needs("cc")
 def test_the_policy_exports():
-    exported = poise.api.export("arms", "pretrained", to="c", out="c", settings={"duration": 3})
+    exported = quickly_exported("arms", "pretrained", to="c", out="c", settings={"duration": 3})
     assert (exported.checked, exported.success_rate > 0.9) == ("c", True)

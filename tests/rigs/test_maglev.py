@@ -57,4 +57,5 @@ def test_all_shipped_weights_name_the_command_that_made_them():
         assert "default" in rig["pretrained"]
         for name, command in rig["pretrained"].items():
             recipe = name if name in rig["recipes"] else "default"  # one of its stages
-            assert command == f"poise train {rig['name']} --recipe {recipe} --seed 0"
+            wanted = f"poise train {rig['name']} --recipe {recipe} --seed 0"
+            assert command in (wanted, wanted.replace(" --recipe default", ""))

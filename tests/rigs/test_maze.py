@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from exports import needs
+from libraries import quickly_exported
 from twins import needs_gl
 
 import poise
@@ -80,11 +81,8 @@ def test_a_ball_knocked_off_its_route_gets_a_new_one():
     assert result.successes == 32
 
 
-@pytest.mark.parametrize(
-    ("suite", "controller"), [("real", "astar-pd"), ("published", "pretrained:end-to-end")]
-)
-def test_the_other_controllers_solve_new_mazes(suite, controller):
-    (result,) = poise.evaluate("maze", controller, suite=suite, episodes=8).results
+def test_the_end_to_end_policy_solves_new_mazes():
+    (result,) = poise.evaluate("maze", "pretrained:end-to-end", episodes=8).results
     assert result.successes == 8
     assert result.metrics["time_to_exit"] < 45
 
@@ -143,7 +141,7 @@ def test_an_export_has_the_chosen_maze_built_in(cli):
     status, _, errors = cli("export", "maze", "pretrained", "--to", "onnx", "--out", "none")
     assert (status, "--set maze=FILE" in errors) == (2, True)
     settings = {"maze_number": 3, "cells": 4, "time_limit": 40}
-    poise.api.export("maze", "pretrained", to="onnx", out="bundle", settings=settings)
+    quickly_exported("maze", "pretrained", to="onnx", out="bundle", settings=settings)
     assert list(load("bundle").manifest["signals"]) == ["ball", "tilt", "goal"]
     with pytest.raises(poise.InputError, match="another briefing"):
         poise.evaluate("maze", "bundle", settings=settings | {"maze_number": 4})

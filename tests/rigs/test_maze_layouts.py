@@ -166,3 +166,8 @@ def test_a_large_maze_needs_no_recursion_and_a_byte_order_mark_is_passed_over():
     layout = generated(np.random.default_rng(0), 100, 100)
     Path("m.txt").write_text("\n".join(drawn(layout, mouse=True)), "utf-8-sig")
     assert tables_of(read_maze("m.txt"), "astar")["distance"].max() > sys.getrecursionlimit()
+
+
+def test_a_maze_of_300_cells_a_side_is_within_the_limits_of_an_episode():
+    problem = poise.load_problem("maze", settings={"cells": 300})
+    assert 90_000 < problem.task.duration <= 100_000

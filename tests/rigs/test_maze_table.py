@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from boards import SERVOS, Bench, built_for_host
 from exports import needs
-from libraries import exported
+from libraries import quickly_exported
 from twins import needs_gl
 
 import poise
@@ -39,7 +39,7 @@ def bundle(tmp_path_factory, root):
         return seen, np.ones((128, 50), bool), np.ones(128, bool)
 
     with mock.patch("poise.export.vectors._signals", signals):
-        return exported("maze", "astar-pd", to="onnx", out=out, config=config).out
+        return quickly_exported("maze", "astar-pd", to="onnx", out=out, config=config).out
 
 
 @pytest.fixture

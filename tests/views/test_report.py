@@ -9,7 +9,7 @@ from PIL import Image
 from toys import Cart, Constant, Park
 
 import poise
-from poise.views.drawing import extent, outlines, picture
+from poise.views.drawing import Canvas, extent, outlines
 
 
 def test_a_report_is_self_contained_animated_and_keeps_text_as_text():
@@ -45,6 +45,6 @@ def test_shapes_are_drawn_where_they_are_with_height_upwards():
             return [poise.Box((0, 0), (2, 2), colour="blue"), poise.Sphere((0.5, 0.5), 0.1, "red")]
 
     scene = outlines(Shown(), None)
-    pixels = np.array(picture(scene, extent([scene]), (100, 100)))
+    pixels = np.array(Canvas(extent([scene]), (100, 100), 0, []).picture(scene, ""))
     rows, columns = np.nonzero((pixels == (255, 0, 0)).all(axis=2))
     assert (columns.mean(), rows.mean()) == pytest.approx((70, 29), abs=1.5)

@@ -22,7 +22,7 @@ from poise.core.simulator import Rest, Simulator, ticks_in
 from poise.core.state import State, Variable
 from poise.core.task import Task
 
-MAX_EPISODE_TICKS = 1_000_000
+MAX_EPISODE_DECISIONS, MAX_EPISODE_TICKS = 1_000_000, 10_000_000
 
 
 def verify_declarations(rig: Rig, task: Task, problems: Problems) -> None:
@@ -142,11 +142,12 @@ def verify_values(rig: Rig, task: Task, problems: Problems) -> None:
                 message = f"{name} = {target:g} is outside the limits of {goal.quantity}, {limits}."
                 problems.add(goal.place.says(message))
     task.verify(rig)
-    ticks = task.duration / rig.period
-    if ticks > MAX_EPISODE_TICKS:
+    ticks, decisions = (round(task.duration / x) for x in (rig.period, rig.decision_period))
+    if ticks > MAX_EPISODE_TICKS or decisions > MAX_EPISODE_DECISIONS:
         problems.add(
-            f"An episode of {task.duration:g} s is {ticks:,.0f} ticks; the limit is "
-            f"{MAX_EPISODE_TICKS:,}. Shorten the duration or lengthen the period."
+            f"An episode of {task.duration:g} s is {ticks:,} ticks and {decisions:,} decisions; "
+            f"the limits are {MAX_EPISODE_TICKS:,} and {MAX_EPISODE_DECISIONS:,}. Shorten the "
+            "duration or lengthen the period."
         )
     elif task.duration < rig.decision_period:
         problems.add(f"duration ({task.duration:g} s) is shorter than one decision.")

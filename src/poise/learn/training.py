@@ -29,6 +29,8 @@ from poise.learn.stage import Context, Stage, Trainer
 
 SAVE_EVERY = 3.0
 """Seconds between checkpoints, or more if they would take over a twentieth of the time."""
+_QUICK_SAVE = 0.15
+"""Seconds. Checkpoints that take longer are made less often, in proportion."""
 _REPORT_STEPS = 2_000_000
 _VALIDATION_STEPS = 2_000_000
 
@@ -193,7 +195,7 @@ class Training:
                 place = after
                 if (now := time.monotonic()) >= save_at:
                     self._save(place)
-                    save_at = now + max(SAVE_EVERY, 20 * (time.monotonic() - now))
+                    save_at = now + SAVE_EVERY * max(1.0, (time.monotonic() - now) / _QUICK_SAVE)
         except KeyboardInterrupt:
             self._save(place)
             raise

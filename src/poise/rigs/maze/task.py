@@ -18,6 +18,8 @@ from poise.rigs.maze.tracking import astar_pd
 __all__ = ["Balance", "Maze", "Target"]
 
 _STALL_SECONDS = 10.0
+_MOST_EXTRA = 99_000.0
+"""Seconds. It keeps an episode in the largest maze within the limit on decisions."""
 
 
 @functools.lru_cache(8)
@@ -121,9 +123,9 @@ class Maze(poise.Task):
             )
 
     def _allowed(self, route: Any) -> Any:
-        return self.time_limit + self.seconds_a_tile * (route > self.covered_route) * (
-            route - self.covered_route
-        )
+        beyond = (route > self.covered_route) * (route - self.covered_route)
+        extra = self.seconds_a_tile * beyond
+        return self.time_limit + extra - (extra > _MOST_EXTRA) * (extra - _MOST_EXTRA)
 
     @property
     def duration(self) -> float:
