@@ -3,6 +3,7 @@ import re
 import shlex
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -27,6 +28,19 @@ def test_the_tutorial_runs_as_written(root, cli):
         successes = [int(row["successes"]) for row in csv.DictReader(file)]
     assert min(successes[:2]) >= 990
     assert min(successes[2:]) > 0
+
+
+def test_the_camera_pages_rig_finds_its_ball_and_a_wrong_stand_in_is_named(root):
+    code = re.findall(r"```python\n(.*?)```", (root / "docs/cameras.md").read_text(), re.DOTALL)[0]
+    Path("seen.py").write_text(code)
+    rig = poise.load_problem("seen.py").rig
+    image = jax.jit(lambda: rig.read("image", rig.State.filled({"ball": [0.05, -0.02]})))()
+    assert rig.detectors["ball"].find(np.uint8(255 * image)) == pytest.approx(
+        [0.05, -0.02], abs=2e-3
+    )
+    Path("wrong.py").write_text(code.replace("return state.ball", "return state.ball[0]"))
+    with pytest.raises(poise.InputError, match=r"BallDetector gives shape \(2,\)"):
+        poise.load_problem("wrong.py")
 
 
 def test_links_lead_somewhere(root):

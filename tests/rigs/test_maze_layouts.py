@@ -1,3 +1,4 @@
+import shutil
 import sys
 from pathlib import Path
 
@@ -150,6 +151,8 @@ def test_two_doors_in_the_rim_are_the_start_and_the_exit_and_a_route_avoids_hole
         ("######\n#S..G#\n######", {"wall_thickness": 0.1}, "wall_thickness cannot be set"),
         (GRID.replace("O", "x"), {}, "line 4, character 2: 'x' means nothing"),
         (GRID.replace("O", "S"), {}, "second start"),
+        (GRID[:-8] + "#F#####", {}, "line 5, character 2: 'f' means nothing"),
+        (MOUSE.replace("o---", "o   ", 1), {}, "line 1: the outer wall is open"),
         (MOUSE.replace("|   |       |   |", "|   |       |"), {}, "line 4: the outer wall is open"),
         (MOUSE[:-18], {}, "m.txt"),
         ("", {}, "holds no whole maze"),
@@ -171,3 +174,9 @@ def test_a_large_maze_needs_no_recursion_and_a_byte_order_mark_is_passed_over():
 def test_a_maze_of_300_cells_a_side_is_within_the_limits_of_an_episode():
     problem = poise.load_problem("maze", settings={"cells": 300})
     assert 90_000 < problem.task.duration <= 100_000
+
+
+def test_a_settings_file_finds_the_maze_beside_it(root):
+    shutil.copytree(root / "examples", "mine")
+    Path("mine/board.toml").write_text('maze = "maze.txt"')
+    assert poise.load_problem("maze", config="mine/board.toml").task.maze == "mine/maze.txt"

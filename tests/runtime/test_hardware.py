@@ -12,6 +12,7 @@ from poise.runtime.hardware import read_hardware
 from poise.runtime.running import run
 
 MANIFEST = {
+    "bench": {},
     "signals": {"gap": {"shape": []}, "setpoint": {"shape": [], "reference": True}},
     "ignored": [],
     "commands": {"push": {"low": -1, "high": 1, "unit": "N", "mode": "increment", "safe": 0}},

@@ -11,6 +11,7 @@ from benches import Scripted, hardware_with, make_bundle, plate_bundle, run_with
 
 from poise.runtime import Fault
 from poise.runtime.recorder import read_log
+from poise.runtime.running import run
 
 
 def phases(ran):
@@ -40,6 +41,31 @@ def test_limits_hold_outside_the_controller_which_is_told_what_was_applied():
         [0, 0.5, 0.5, 0.2, 0, 0, *[-0.25] * 4, -0.2, 0, 0], abs=1e-6
     )
     assert (device.events[0], device.events[-2:]) == ("arm", ["safe", "close"])
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ("[actuators.push]\nrest = -30", "rest = -30 is far beyond its travel of -0.6 to 0.6"),
+        ("[actuators.push]\ntravel = [-35, 35]", "travel can only narrow"),
+    ],
+)
+def test_degrees_in_place_of_radians_move_nothing(tables, message):
+    make_bundle(mode="increment", bench={"actuators": {"push": {"travel": [-0.6, 0.6]}}})
+    device = Scripted(math.sin)
+    with pytest.raises(Fault, match=message):
+        run_with(device, tables=tables, seconds=1)
+    assert not device.events
+
+
+def test_a_missing_calibration_is_mentioned_or_if_it_was_named_refused():
+    make_bundle(bench={"probe": {"actuator": "push"}})
+    file, said = hardware_with(Scripted(math.sin)), []
+    run("bundle", hardware=file, seconds=0.1, progress=said.append)
+    assert any("There is no rig.calibration.json" in line for line in said)
+    Path(file).write_text(f'calibration = "typo.json"\n{Path(file).read_text()}')
+    with pytest.raises(Fault, match=r"typo\.json, which is not there"):
+        run("bundle", hardware=file, seconds=0.1)
 
 
 def test_it_homes_centres_waits_for_a_start_and_settles_before_it_engages():

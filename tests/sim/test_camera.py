@@ -10,7 +10,7 @@ from poise.runtime import BallDetector, mapped
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
-ABOVE = poise.Camera((0, 0, 2.0), (0, 0, 0), 2 * math.atan(0.5), (40, 60), up=(0, 1, 0))
+ABOVE = poise.Camera((0, 0, 2.0), (0, 0, 0), 2 * math.atan(0.5), (40, 60))
 FLAT, DARK = poise.Light(ambient=1.0), poise.Floor(-1.0, ("black", "black"))
 
 

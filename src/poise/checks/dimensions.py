@@ -42,7 +42,7 @@ def _parsed(unit: str) -> tuple[Any, float] | None:
 
 
 def _results(rig: Rig, state: Any, inputs: dict[str, Any]) -> dict[str, Any]:
-    read = {f"sensor {name}": rig.read(name, state) for name in rig.sensors}
+    read = {f"sensor {n}": rig.read(n, state) for n, one in rig.sensors.items() if not one.optical}
     return vars(rates(rig, state, inputs)) | read
 
 
@@ -73,10 +73,9 @@ def _mismatches(problem: Problem) -> list[str]:
         )
         expected = {name: factor(one.unit) / factor("s") for name, one in state.variables.items()}
         expected |= {f"sensor {name}": factor(one.unit) for name, one in rig.sensors.items()}
-        for name, scale in expected.items():
-            if not np.allclose(
-                results[name], plain[name] * scale, rtol=1e-6, atol=0, equal_nan=True
-            ):
+        for name, result in results.items():
+            scaled = plain[name] * expected[name]
+            if not np.allclose(result, scaled, rtol=1e-6, atol=0, equal_nan=True):
                 wrong.append(name)
     return list(dict.fromkeys(wrong))
 

@@ -1,5 +1,6 @@
 """Settings as people type them: `--set KEY=VALUE`, and TOML files."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from pathlib import Path
@@ -55,8 +56,12 @@ def read_config(path: str | Path) -> dict[str, Any]:
 
 
 def gather(config: str | Path | None, settings: Settings, problems: Problems) -> dict[str, Any]:
-    """A file's settings, and then the others, which win."""
+    """A file's settings, and then the others, which win. A file may name files beside it."""
     from_file = {} if config is None else pairs(read_config(config), problems)
+    for key, value in from_file.items():
+        beside = Path(config or "").parent / str(value)
+        if isinstance(value, str) and beside.suffix and os.path.isfile(beside):  # noqa: PTH113
+            from_file[key] = str(beside)
     direct = pairs(settings, problems)
     overridden = {folded(key) for key in direct}
     return {k: v for k, v in from_file.items() if folded(k) not in overridden} | direct

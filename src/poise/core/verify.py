@@ -183,6 +183,16 @@ def _verify_equations(rig: Rig, rest: Rest) -> None:
             )
 
 
+def _verify_detectors(rig: Rig, rest: Rest) -> None:
+    for name, sensor in rig.sensors.items():
+        if sensor.detector is not None:
+            with users_code(sensor.place):
+                detector, shape = sensor.detector(rig), np.shape(rig.read(name, rest.state))
+            if shape != detector.shape:
+                message = f"{type(detector).__name__} gives shape {detector.shape}, and its "
+                raise InputError(sensor.place.says(f"{message}stand-in '{name}' gives {shape}."))
+
+
 def guessed_rest(rig: Rig) -> Rest:
     """The declared `near` values, and each actuator at zero or else in the middle of its range."""
     inputs, command = {}, {}
@@ -206,7 +216,8 @@ def verify_functions(rig: Rig, task: Task) -> None:
 
     def trial(simulator: Simulator, pool: dict[str, Any]) -> None:
         simulator = Simulator(simulator.rig, simulator.task, {}, simulator.rest, pool, 1, 1)
-        _verify_equations(simulator.parts({}, 0)[0], simulator.rest)
+        for verify in (_verify_equations, _verify_detectors):
+            verify(simulator.parts({}, 0)[0], simulator.rest)
         seed = (jnp.uint32(0), jnp.uint32(0))
         with users_code(task.place):
             slot = open_slot(simulator, (), seed, 0)

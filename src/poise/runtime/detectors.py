@@ -7,7 +7,7 @@ half heights from its centre, so that a detector's settings hold at any resoluti
 import abc
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,9 @@ def mapped(homography: Any, place: Any) -> Any:
 class Detector(abc.ABC):
     """Turns a camera's frame into a reading. All its other fields are numbers or arrays."""
 
+    shape: ClassVar[tuple[int, ...]] = (2,)
+    """Of a reading."""
+
     camera: str
     colour: Any
     """As for `blobs`."""
@@ -96,6 +99,8 @@ class TargetDetector(Detector):
 
     The frame has depth in metres as a fourth channel.
     """
+
+    shape = (5,)
 
     least_pixels: Any
     cleaning: Any

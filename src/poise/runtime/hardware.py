@@ -127,6 +127,7 @@ class Hardware:
     devices: dict[str, Planned]
     clock: str
     calibration: Path
+    calibration_named: bool
     log_frames: bool
     safety: Safety
     signals: dict[str, SignalLimits]
@@ -196,6 +197,13 @@ def _require_fit(checker: Checker, hardware: Hardware, manifest: Mapping[str, An
                 checker.note(where, "travel and rest are for a rate or an increment.")
         elif not all(a < 0 < b for a, b in [(low, high), given.travel or (-1, 1)]):
             checker.note(where, "its limits and its travel must have 0 between their ends.")
+        elif own := manifest["bench"].get("actuators", {}).get(name, {}).get("travel"):
+            (first, last), (least, most) = own, given.travel or own
+            width, span = last - first, f"{first:g} to {last:g}, in SI units and radians"
+            if not first - 1e-6 * width <= least < most <= last + 1e-6 * width:
+                checker.note(where, f"travel can only narrow the rig's own {span}.")
+            if not first - width <= given.rest <= last + width:
+                checker.note(where, f"rest = {given.rest:g} is far beyond its travel of {span}.")
 
 
 def read_hardware(path: Path, manifest: Mapping[str, Any]) -> Hardware:
@@ -213,6 +221,7 @@ def read_hardware(path: Path, manifest: Mapping[str, Any]) -> Hardware:
         {name: one for name, one in devices.items() if one},
         top.clock,
         top.calibration or path.with_suffix(".calibration.json"),
+        top.calibration is not None,
         top.log_frames,
         Safety(**checker.arguments("safety", top.safety or {}, Safety)),
         _limits(checker, "signals", top.signals, signals, SignalLimits),

@@ -260,6 +260,9 @@ def run(
     """As `poise.api.run`, but bad input is a `Fault` named "setup", and a twin needs `scripts`."""
     limits = _limit("seconds", seconds), _limit("episodes", episodes)
     manifest, planned = described(bundle, hardware)
+    if planned.calibration_named and not planned.calibration.exists():
+        message = f"{hardware} names {planned.calibration}, which is not there. Calibrate first."
+        raise Fault(message, "setup")
     calibration, chosen = (
         read_calibration(planned.calibration, manifest["rig"]),
         clock_for(planned, clock),
@@ -269,6 +272,13 @@ def run(
     )
     if calibration.rig:
         sitting.status.say(f"Using {planned.calibration}.")
+    elif manifest["bench"].get("probe") or any(
+        hasattr(one.maker, "calibrate") for one in planned.devices.values()
+    ):
+        sitting.status.say(
+            f"There is no {planned.calibration}, so the rig is taken to be wired and levelled "
+            "exactly as the model. `calibrate` measures that."
+        )
     supervisor = Supervisor(sitting, Path(bundle), *limits)
     sitting.carry_out(supervisor.prepare, supervisor.work, out)
     summary, recorder, board = sitting.summary, sitting.recorder, sitting.bench.board

@@ -11,6 +11,9 @@ from poise.core.scene import Colour, Point, Shape, Sphere, in_space, rgb
 from poise.sim.contact import dot
 from poise.sim.rays import FAR, Rays, hit, unit
 
+_NUDGE = np.float32([0, 1e-6, 1e-6])
+"""For a camera that looks along its `up`. Looking straight down, +y is then at the top."""
+
 
 def hsv(hue: Any, saturation: Any, value: Any) -> Any:
     """Red, green and blue from a hue in degrees, and a saturation and value from 0 to 1."""
@@ -73,7 +76,7 @@ class Camera(NamedTuple):
             jnp.array(in_space(point)) for point in (self.position, self.target, self.up)
         )
         forward = jnp.stack(unit(target - position))
-        right = jnp.stack(unit(jnp.cross(forward, up)))
+        right = jnp.stack(unit(jnp.cross(forward, up + _NUDGE)))
         zoom = 1 / jnp.tan(self.field_of_view / 2)
         return jnp.stack([zoom * right, zoom * jnp.cross(forward, right), forward])
 

@@ -14,7 +14,8 @@ from poise.rigs.maze.layout import HOLE, MAX_TILES, OPEN, WALL, Layout, Tile
 MAX_BYTES = 4_000_000
 _TOP_WALL = re.compile(r"\s*[o+.](-+[o+.]){1,}\s*$", re.IGNORECASE)
 _GRID_ROW = re.compile(r"\t*[. sgeo]*#[#. sgeo]*$", re.IGNORECASE)
-_MARKS = {"s": "start", "g": "exit", "e": "exit"}
+_OPEN_WALL = re.compile(r"\s*[o+]((-+| +)[o+]){2,}$", re.IGNORECASE)
+_MARKS = "sge"
 
 
 def _refusal(name: str, line: int, reason: str, character: int | None = None) -> poise.InputError:
@@ -71,11 +72,26 @@ def _plain(name: str, rows: list[tuple[int, str]]) -> tuple[list[str], list[int]
     return [text.ljust(width) for _, text in rows], list(range(1, width + 1))
 
 
+def _grid_rows(lines: list[str]) -> list[int]:
+    """Also those as wide that are mostly wall: a stray mark in the rim does not make a title."""
+    clean = [k for k, line in enumerate(lines) if _GRID_ROW.match(line)]
+    width = len(lines[clean[0]]) if clean else -9
+    spoilt = (
+        k
+        for k, line in enumerate(lines)
+        if abs(len(line) - width) <= 1 and 2 * line.count("#") > len(line.strip())
+    )
+    return sorted({*clean, *spoilt})
+
+
 def parsed(text: str, name: str) -> Layout:
     """Lines before and after the maze, such as a title, are passed over."""
     lines = [line.rstrip() for line in text.splitlines()]
     tops = [k for k, line in enumerate(lines) if _TOP_WALL.match(line)]
-    found = tops or [k for k, line in enumerate(lines) if _GRID_ROW.match(line)]
+    found = tops or _grid_rows(lines)
+    posts = [k for k, line in enumerate(lines) if len(found) < 2 and _OPEN_WALL.match(line)]
+    for rim in (k for k in posts[:1] + posts[-1:] if k not in tops):
+        raise _refusal(name, rim + 1, "the outer wall is open here. Close it, and mark S and G.")
     if len(found) < 2:
         raise poise.InputError(
             f"{name} holds no whole maze. Draw it with # for walls, or as o---o and | with the "
