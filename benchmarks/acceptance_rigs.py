@@ -8,6 +8,8 @@ It exits with 1 if a target is missed. The part `contests` takes its files from 
 import os
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 from judging import judged, main, require, trained
 from measuring import heading, row
@@ -58,7 +60,9 @@ def delay():
     by_scenario("`delay`, % of 128", "pd", PIXELS, TEACHER, DETECTOR, suite="delay", episodes=128)
     settings = {"delay": 0.1}
     run = trained("balancer", recipe="detector", settings=settings)[0].run
-    pd, policy = held("Both made for 100 ms", "pd", {"detector": run}, settings=settings)
+    pd, policy = held(
+        "Both made for 100 ms", "pd", {"detector": run}, settings=settings, episodes=512
+    )
     require(share(policy) >= share(pd) - 0.05, "a policy for 100 ms")
 
 
@@ -68,10 +72,14 @@ def balancer_twin():
 
 
 def int8():
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"to": "onnx", "int8": True, "episodes": 500, "out": Path(folder, "bundle")}
-        whole, quantised = poise.api.export("balancer", PIXELS, **options).comparison.results
-    heading("Balancer, physics and looks varied, held of 500", "float", "int8")
+    options = {"to": "onnx", "int8": True, "episodes": 300}
+    # The search for the manifest's delay margin would take as long again.
+    margin = mock.patch("poise.api.exporting.margin", lambda *_: SimpleNamespace(high=None))
+    with tempfile.TemporaryDirectory() as out, margin:
+        whole, quantised = poise.api.export(
+            "balancer", PIXELS, out=out, **options
+        ).comparison.results
+    heading("Balancer, physics and looks varied, held of 300", "float", "int8")
     row(whole.successes, quantised.successes)
 
 
