@@ -81,6 +81,20 @@ def test_a_ball_knocked_off_its_route_gets_a_new_one():
     assert result.successes == 32
 
 
+def test_a_ball_on_long_straights_does_not_swing_past_their_doors_for_ever():
+    rows = ["#" * 33]
+    for door in (19, 7, 25, 13):
+        rows += ["#" + " " * 31 + "#", "#" * door + " " + "#" * (32 - door)]
+    rows[1], rows[-1] = "#S" + rows[1][2:], "#" * 33
+    rows[-2] = "#G" + rows[-2][2:]
+    Path("comb.txt").write_text("\n".join(rows))
+    settings = {"maze": "comb.txt", "wall_thickness": 0.133}
+    assert (
+        poise.evaluate("maze", "pretrained", episodes=8, settings=settings).results[0].successes
+        == 8
+    )
+
+
 def test_the_end_to_end_policy_solves_new_mazes():
     (result,) = poise.evaluate("maze", "pretrained:end-to-end", episodes=8).results
     assert result.successes == 8

@@ -10,6 +10,8 @@ from poise.rigs.maze.board import Board
 from poise.rigs.maze.rig import ROLLING, next_waypoint
 
 _LOOK_AHEAD = 6
+_SLOWEST, _WARY_IN, _BOLD_IN = 0.7, 2.0, 40.0
+"""The share by which an overshoot slows a tracker, and the seconds to become so and to recover."""
 
 
 def board_of(signals: dict[str, Any]) -> Board:
@@ -24,6 +26,22 @@ def followed(memory: dict[str, Any], signals: dict[str, Any], interval: float) -
     """The memory with this reading, and the ball's velocity since the last."""
     moved = jnp.where(memory["started"], signals["ball"] - memory["ball"], 0.0)
     return memory | {"ball": signals["ball"], "started": jnp.ones((), bool)}, moved / interval
+
+
+def calm() -> dict[str, Any]:
+    return {"best": jnp.float32(1e9), "wary": jnp.zeros(())}
+
+
+def slowed(memory: dict[str, Any], board: Board, tile: Any, interval: float) -> tuple[Any, Any]:
+    """The memory, and the share by which to slow down because the ball has overshot.
+
+    On a long straight, a plate that tilts slowly can swing the ball past its door for ever. A
+    tracker that takes time to pass faster than it does rolls gently, and has tilt rate to spare.
+    """
+    distance = board.look_up(board.distance, tile).astype(jnp.float32)
+    change = jnp.where(distance > memory["best"] + 1, interval / _WARY_IN, -interval / _BOLD_IN)
+    wary = jnp.clip(memory["wary"] + change, 0, 1)
+    return memory | {"best": jnp.minimum(memory["best"], distance), "wary": wary}, _SLOWEST * wary
 
 
 class Gains(NamedTuple):
@@ -52,7 +70,7 @@ class MazePd(poise.Controller):
     gains: Any
 
     def reset(self) -> Any:
-        return blank()
+        return blank() | calm()
 
     def step(self, memory: Any, signals: dict[str, Any], applied: dict[str, Any]) -> Any:
         board, (small, large) = board_of(signals), SEARCHED
@@ -60,7 +78,11 @@ class MazePd(poise.Controller):
         share = jnp.clip(jnp.log(board.tile / small) / np.log(large / small), 0, 1)
         position, speed, pull = self.gains[0, :3] ** (1 - share) * self.gains[1, :3] ** share
         second, third = self.gains[0, 3:] + share * (self.gains[1, 3:] - self.gains[0, 3:])
-        tiles, steps = board.ahead(board.tile_at(board.in_tiles(signals["ball"])), 3)
+        tile = board.tile_at(board.in_tiles(signals["ball"]))
+        tiles, steps = board.ahead(tile, 3)
+        memory, wary = slowed(memory, board, tile, self.interval)
+        haste = 1 + wary * share
+        position, speed = position / haste**2, speed / haste
         aim = board.in_metres(tiles[0] + second * steps[1] + third * steps[2])
         push = position * (aim - signals["ball"]) - speed * velocity
         return memory, {"tilt_rates": push / (ROLLING * self.gravity) - pull * signals["tilt"]}
@@ -93,7 +115,9 @@ class RouteAhead(poise.Features):
     top_rate: Any
 
     def reset(self) -> Any:
-        return blank() | {"turn": jnp.eye(2), "velocity": jnp.zeros(2), "pace": jnp.zeros(())}
+        return (
+            blank() | calm() | {"turn": jnp.eye(2), "velocity": jnp.zeros(2), "pace": jnp.zeros(())}
+        )
 
     def step(self, memory: Any, signals: dict[str, Any], applied: dict[str, Any]) -> Any:
         board = board_of(signals)
@@ -112,9 +136,12 @@ class RouteAhead(poise.Features):
             ]
         )
         slope = ROLLING * self.gravity / board.tile
-        pace = memory["pace"] + 0.15 * (jnp.sum(velocity * steps[0]) - memory["pace"])
         # On a large board a decision changes the pull only a little, and on a small one a lot.
         sluggish = 1 / (1 + slope * self.top_rate * self.interval)
+        memory, wary = slowed(memory, board, tile, self.interval)
+        haste = 1 + wary * sluggish
+        velocity, slope = haste * velocity, haste**2 * slope
+        pace = memory["pace"] + 0.15 * (jnp.sum(velocity * steps[0]) - memory["pace"])
         motion = turned(
             turn, jnp.stack([at - tile, velocity / 2, 2 * jnp.tanh(slope * signals["tilt"] / 4)])
         )
