@@ -4,15 +4,15 @@ import contextlib
 import gc
 import shlex
 import sys
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import App, CycloptsError, Parameter
 
 from poise import api
 from poise.cli import bench
+from poise.cli.common import Common
 from poise.cli.printing import print_findings, print_json, print_tables, progress
 from poise.core.errors import InputError, PoiseError
 
@@ -25,31 +25,6 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-
-
-@Parameter(name="*")
-@dataclass
-class Common:
-    """Options of every command that takes a rig.
-
-    Args:
-        task: One of the rig's tasks; by default its first.
-        set: KEY=VALUE, in SI units. It changes the plant and the design model. Repeatable.
-        config: A TOML file of such settings.
-        json: Print one JSON object.
-    """
-
-    task: str | None = None
-    set: list[str] = field(default_factory=list)
-    config: Path | None = None
-    json: bool = False
-
-    def call(self, function: Any, *arguments: Any, **options: Any) -> Any:
-        # What a user's file prints must not get into the results.
-        with contextlib.redirect_stdout(sys.stderr):
-            return function(
-                *arguments, task=self.task, settings=self.set, config=self.config, **options
-            )
 
 
 @app.command

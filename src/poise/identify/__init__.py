@@ -1,0 +1,1 @@
+"""Reading logs, and fitting a rig to them."""
