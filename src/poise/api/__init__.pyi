@@ -1,11 +1,15 @@
 from .checking import check as check
 from .creating import new as new
+from .demonstrating import demo as demo
 from .evaluating import evaluate as evaluate
 from .exporting import export as export
+from .fitting import fit as fit
 from .listing import rigs as rigs
 from .loading import load_problem as load_problem
 from .overlaying import overlay as overlay
+from .replaying import replay as replay
 from .running import calibrate as calibrate
 from .running import run as run
+from .sweeping import sweep as sweep
 from .training import Trained as Trained
 from .training import train as train

@@ -11,7 +11,7 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Parameter
 
 from poise import api
-from poise.cli import bench
+from poise.cli import bench, demo, logs, sweep
 from poise.cli.common import Common
 from poise.cli.printing import print_findings, print_json, print_tables, progress
 from poise.core.errors import InputError, PoiseError
@@ -228,6 +228,10 @@ def export(
 
 app.command(bench.calibrate)
 app.command(bench.run)
+app.command(logs.fit)
+app.command(logs.replay)
+app.command(demo.demo)
+app.command(sweep.sweep)
 
 
 @app.command

@@ -1,0 +1,6 @@
+def fit() -> None:
+    """Placeholder."""
+
+
+def replay() -> None:
+    """Placeholder."""
