@@ -19,6 +19,28 @@ class HallMaglev(poise.Rig):
     period = 0.001
     duty = poise.Actuator("duty", low=0, high=1, safe=0, resolution=1 / 255, delay=0.0005)
 
+    # A way in while nothing holds it: see docs/experiments.md. Use spacers that are not steel.
+    experiments = {
+        "coil": poise.Experiment(
+            "steps", size=1, dwell=0.02, held={"gap": 1.0, "speed": 0}, ask="Take the magnet away."
+        ),
+        "gaps": poise.Experiment(
+            "steps",
+            seconds=0.3,
+            held={"gap": [0.017, 0.02, 0.024, 0.03], "speed": 0},
+            ask="Clamp the magnet {gap} from the coil's centre.",
+        ),
+        "lift": poise.Experiment(
+            "ramp",
+            size=1,
+            held={"gap": [0.019, 0.02, 0.021, 0.022], "speed": 0},
+            leaves="below",
+            watch="hall",
+            jump=60,
+            ask="Rest the magnet on a spacer, {gap} from the coil's centre.",
+        ),
+    }
+
     class State(poise.State):
         gap = poise.variable("m", low=0.012, high=0.035)  # from the coil's centre to the magnet's
         speed = poise.variable("m/s")

@@ -64,9 +64,11 @@ def run(
     hardware: str | Path,
     seconds: float | None = None,
     episodes: int | None = None,
+    experiment: str | None = None,
     arm: bool = False,
     clock: str | Clock | None = None,
     out: str | Path | None = None,
+    ask: Callable[[str], str] = ask_terminal,
     progress: Callable[[str], None] | None = None,
 ) -> running.Ran:
     """Run an exported controller on a rig or its twin. A fault is in the result, not raised.
@@ -75,6 +77,8 @@ def run(
         bundle: The folder from `export`.
         hardware: The TOML file of devices and limits.
         seconds, episodes: It stops at whichever comes first, or else at Ctrl-C.
+        experiment: Stir the rig for `fit`: "excite", or one that the rig or the file names.
+        ask: Gives the answer to an experiment's prompt.
         arm: Drive the rig. Without this it computes and records, and nothing moves.
         clock: "real" or "simulated"; by default as the hardware file says.
         out: A new folder for the log; by default the next free `logs/RIG-N`.
@@ -87,6 +91,8 @@ def run(
             hardware=hardware,
             seconds=seconds,
             episodes=episodes,
+            experiment=experiment,
+            ask=ask,
             scripts=_script,
             **options,
         )

@@ -46,6 +46,7 @@ def run(
     bench: OnBench,
     seconds: float | None = None,
     episodes: int | None = None,
+    experiment: str | None = None,
     arm: bool = False,
 ) -> int:
     """Run an exported controller on a rig or its twin.
@@ -54,9 +55,12 @@ def run(
         bundle: The folder from poise export.
         seconds: Stop after this long.
         episodes: Stop after this many episodes.
+        experiment: Stir the rig for poise fit: excite, or one that the rig or the file names.
         arm: Drive the rig. Without this it computes and records, and nothing moves.
     """
-    return bench.call(api.run, bundle, seconds=seconds, episodes=episodes, arm=arm)
+    return bench.call(
+        api.run, bundle, seconds=seconds, episodes=episodes, experiment=experiment, arm=arm
+    )
 
 
 def calibrate(bundle: Path, /, *, bench: OnBench, arm: bool = False, overlay: bool = False) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from poise.control.curves import InverseCurve
 from poise.core.controller import Controller, Part, Signals, static
 from poise.core.effects import pushed
 from poise.core.layout import Layout, joined, pack, unpack
@@ -35,6 +36,8 @@ class Estimator(Part):
     first: Any
     """Takes the first readings to the first estimate."""
     report: Any
+    curves: tuple[InverseCurve, ...] = ()
+    """Each turns a reading into what it would be if its sensor were as linear as the model."""
 
     def reset(self) -> Any:
         return {
@@ -50,6 +53,7 @@ class Estimator(Part):
         for name, centre, half_range, degree in self.references:
             share = (signals[name] - centre) * (1 / half_range)
             powers += [share, *(jnp.clip(share, -2, 2) ** k for k in range(2, degree + 1))]
+        signals = signals | {one.sensor: one(signals[one.sensor]) for one in self.curves}
         reading = pack(signals, self.readings) - self.reading_at_rest
 
         def applying(matrix: Any, estimate: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poise.control.curves import InverseCurve, inverse_curve
 from poise.control.equilibrium import DesignError, vector_of
 from poise.control.linear import DesignModel
 from poise.control.lqg import Estimator, Lqg
@@ -44,6 +45,7 @@ class LqgDesigner:
         self._goals = model.goals * model.sizes
         self._pushes, self._at_input = self._disturbances()
         self._late = self._delays()
+        self._curves = self._straightened()
         self._references, self._shifts = self._equilibria()
 
     def _disturbances(self) -> tuple[np.ndarray, np.ndarray]:
@@ -73,6 +75,20 @@ class LqgDesigner:
             late.append((lateness(rig, name, 0.5) + held + commands) / period)
         return np.round(late, 6)
 
+    def _straightened(self) -> dict[int, InverseCurve]:
+        """By its place among the readings: from a curved one to the linear model's."""
+        problem, model, linear = self._problem, self._model, self._problem.linearisation
+        at_rest, found = linear.at(linear.point, linear.command)[0][1], {}
+        for row, name in enumerate(model.outputs):
+            if variable := problem.rig.sensors[name].measures:
+                curve, column = inverse_curve(problem, name), model.states.index(variable)
+                slope = self._c[row, column] * self._reading_sizes[row] / model.sizes[column]
+                away = curve.values - np.interp(at_rest[row], curve.readings, curve.values)
+                found[row] = InverseCurve(
+                    name, curve.readings, np.float32(at_rest[row] + slope * away)
+                )
+        return found
+
     def _equilibria(self) -> tuple[tuple[tuple[str, float, float, int], ...], np.ndarray]:
         """How [state, command, reading] at rest shift with the powers of each reference."""
         problem, model, linear = self._problem, self._model, self._problem.linearisation
@@ -80,7 +96,10 @@ class LqgDesigner:
 
         def resting(name: str, target: float) -> np.ndarray:
             point, command = linear.vectors(problem.equilibrium_at({name: target}))
-            return np.concatenate([point, command, linear.at(point, command)[0][1]]) / sizes
+            readings = np.array(linear.at(point, command)[0][1])
+            for row, curve in self._curves.items():
+                readings[row] = np.interp(readings[row], curve.readings, curve.values)
+            return np.concatenate([point, command, readings]) / sizes
 
         references, shifts = [], [np.zeros((0, len(sizes)))]
         for name, goal in problem.task.goals.items():
@@ -201,6 +220,7 @@ class LqgDesigner:
             correct=_physical(correct, own, readings),
             first=_physical(first, own, readings),
             report=_physical(report, reported, columns),
+            curves=tuple(self._curves.values()),
         )
         low, high = np.array([problem.rig.limits(name) for name in model.inputs], np.float32).T
         return Lqg(estimator, _physical(gain, model.authority, reported), low, high)

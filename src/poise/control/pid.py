@@ -5,6 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from poise.control.curves import InverseCurve, inverse_curve
 from poise.control.problem import Problem
 from poise.core.controller import Controller, Signals, static
 from poise.core.errors import InputError, unknown
@@ -33,6 +34,8 @@ class Pid(Controller):
     """The resting command of every actuator; those not controlled keep theirs."""
     low: Any
     high: Any
+    curve: InverseCurve | None = None
+    """If the sensor `measures` a variable, the error is in that."""
 
     def reset(self) -> Any:
         memory = dict.fromkeys(("integral", "rate", "reading", "wanted"), jnp.zeros(()))
@@ -40,6 +43,7 @@ class Pid(Controller):
 
     def step(self, memory: Any, signals: Signals, applied: Signals) -> tuple[Any, Signals]:
         reading, started = signals[self.sensor], memory["started"]
+        reading = reading if self.curve is None else self.curve(reading)
         error = (self.target if self.reference is None else signals[self.reference]) - reading
         change = jnp.where(started, reading - memory["reading"], 0.0)
         if self.wraps:
@@ -73,7 +77,12 @@ def pid(
     The rate's `filter` is three decisions long by default.
     """
     rig, task = problem.rig, problem.task
-    measured = {goal.quantity: n for n, goal in task.goals.items() if goal.quantity in rig.sensors}
+    measured = {
+        name: key
+        for key, goal in task.goals.items()
+        for name, one in rig.sensors.items()
+        if goal.quantity in (name, one.measures)
+    }
     sensor = sensor or next(iter(measured), None)
     if sensor is not None and sensor not in rig.sensors:
         raise InputError(unknown("The rig", "sensor", sensor, rig.sensors))
@@ -89,6 +98,7 @@ def pid(
     if filter is not None and filter < 0:
         raise InputError(f"The PID's filter must be at least 0 s, not {filter:g}.")
     goal, interval = measured.get(sensor), rig.decision_period
+    straight = goal is not None and task.goals[goal].quantity != sensor
     resting = dict(problem.simulator.rest.command)
     resting[actuator] = resting[actuator] if bias is None else np.asarray(bias, np.float32)
     return Pid(
@@ -104,4 +114,5 @@ def pid(
         float(3 * interval if filter is None else filter),
         resting,
         *rig.limits(actuator),
+        inverse_curve(problem, sensor) if straight else None,
     )

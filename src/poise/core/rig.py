@@ -14,6 +14,7 @@ from poise.core.parameters import Described, Parameter
 from poise.core.scene import Shape, Sphere
 from poise.core.signals import Actuator, Sensor, Signal
 from poise.core.state import State, wrap
+from poise.runtime.experiments import Experiment
 
 _State = State
 
@@ -49,6 +50,8 @@ class Rig(Described):
 
     view: ClassVar[Literal["front", "side", "above", "top"]] = "front"
     """From where its scene is drawn."""
+    experiments: ClassVar[Mapping[str, Experiment]] = {}
+    """Ways to stir it for a fit, by the name that `poise run --experiment` takes."""
     State: ClassVar[Any]
     derivative: ClassVar[Callable[..., Any]]
     sensors: ClassVar[dict[str, Sensor]] = {}
@@ -120,6 +123,10 @@ class Rig(Described):
     def effects(self, signal: str) -> SimpleNamespace:
         """The settings of a sensor or actuator. An effect that it lacks is None."""
         return SimpleNamespace(**{e: self.values[key] for e, key in self._effects[signal].items()})
+
+    def effect_names(self, signal: str) -> dict[str, str]:
+        """The parameter behind each effect of a sensor or actuator."""
+        return self._effects[signal]
 
     def limits(self, actuator: str) -> tuple[Any, Any]:
         given = self.effects(actuator)

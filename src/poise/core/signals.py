@@ -75,6 +75,8 @@ class Sensor(Signal):
         dropout: The chance that a reading is lost, so that the previous one is held.
         period: Seconds between readings, a multiple of the rig's period.
         wraps: The reading is an angle from -pi to pi. An `angle` variable's sensor always is.
+        measures: The state variable of which a decorated reading is a curve. `lqg` and `pid` then
+            undo that curve.
         image: The reading is a picture of shape (height, width, channels), from 0 to 1.
         detector: A function of the rig that gives the `poise.runtime.Detector` that finds this
             reading in a camera's frames. The decorated method stands in for it in training.
@@ -94,6 +96,7 @@ class Sensor(Signal):
         dropout: Setting = None,
         period: Setting = None,
         wraps: bool = False,
+        measures: str | None = None,
         image: bool = False,
         detector: Callable[..., Any] | None = None,
         spoil: Callable[..., Any] | None = None,
@@ -102,6 +105,7 @@ class Sensor(Signal):
         timing = {"delay": delay, "jitter": jitter, "dropout": dropout, "period": period}
         super().__init__(unit, amplitude | timing)
         self.wraps, self.image, self.detector, self.spoil = wraps, image, detector, spoil
+        self.measures = measures
         self.reads: Callable[..., Any] | None = None
 
     @property

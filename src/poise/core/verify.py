@@ -21,6 +21,7 @@ from poise.core.signals import Signal
 from poise.core.simulator import Rest, Simulator, ticks_in
 from poise.core.state import State, Variable
 from poise.core.task import Task
+from poise.runtime.experiments import Experiment
 
 MAX_EPISODE_DECISIONS, MAX_EPISODE_TICKS = 1_000_000, 10_000_000
 
@@ -67,6 +68,24 @@ def verify_declarations(rig: Rig, task: Task, problems: Problems) -> None:
             advice = "A sensor reads the variable of its name, unless it decorates a method."
             message = unknown("The state", "variable", name, state.variables)
             problems.add(sensor.place.says(f"{message} {advice}"))
+        if sensor.measures is not None:
+            bounded = [
+                n for n, x in state.variables.items() if x.high - x.low < math.inf and not x.shape
+            ]
+            if sensor.measures not in bounded:
+                kind = "variable of one number, with both limits, called"
+                problems.add(
+                    sensor.place.says(unknown("The state", kind, sensor.measures, bounded))
+                )
+    variables = {name: one.unit for name, one in state.variables.items() if not one.shape}
+    for name, one in rig.experiments.items():
+        faults = (
+            one.problems(variables, list(rig.sensors))
+            if isinstance(one, Experiment)
+            else ["it must be a poise.Experiment."]
+        )
+        for fault in faults:
+            problems.add(rig.place.line_with(f'"{name}"').says(f"the experiment {name}: {fault}"))
     for goal in task.goals.values():
         if goal.quantity not in (known := state.variables | rig.sensors):
             problems.add(goal.place.says(unknown("The rig", "variable", goal.quantity, known)))

@@ -11,6 +11,7 @@ from poise.core.compiling import compiled
 from poise.core.random import Seed, episode_seeds
 from poise.core.simulator import Simulator
 from poise.evaluation.responses import calm_state
+from poise.evaluation.stand_in import StandIn
 from poise.evaluation.twins import episode_of
 from poise.runtime import Episode
 
@@ -49,3 +50,6 @@ class TaskScript:
         if failed or finished:
             return "failed" if failed else "finished"
         return "lasted" if time >= allowed - 1e-4 else None
+
+    def plant(self, period: float, signals: list[str]) -> StandIn:
+        return StandIn(self._simulator.at_period(period), self._seed, signals)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from poise.control.problem import Problem
+from poise.core.restraints import holdable
 from poise.core.rig import Rig
 from poise.core.simulator import Simulator
 from poise.evaluation.responses import responses, starts
@@ -129,4 +130,6 @@ def bench_facts(problem: Problem, signals: Iterable[str]) -> dict[str, Any]:
         },
         "sizes": {probe["detector"]: probe["expected"]["size"]} if probe else {},
         "probe": probe,
+        "experiments": {name: one.as_table() for name, one in rig.experiments.items()},
+        "variables": holdable(rig.State),
     }

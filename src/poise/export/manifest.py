@@ -56,6 +56,13 @@ def manifest_for(
         "version": VERSION,
         "poise": version("poise"),
         **about,
+        "task": type(problem.task).__name__,
+        "settings": {
+            name: value
+            for holder in (rig, problem.task)
+            for name, value in holder.values.items()
+            if isinstance(value, int | float | str) and value != holder.parameters[name].default
+        },
         "period": recording.period,
         "rig_period": interface["period"],
         "signals": signals,

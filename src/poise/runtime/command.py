@@ -40,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command(run, "Run the controller.", "drive the rig; without this nothing moves")
     add("--seconds", type=float, help="stop after this long")
     add("--episodes", type=int, help="stop after this many episodes")
+    add("--experiment", help="stir the rig for `poise fit`: excite, or one of the rig's own")
     add = command(calibrate, "Measure the rig by small moves.", "do not ask before moving")
     add("--overlay", action="store_true", help="only log moves for `poise overlay`")
     return parser

@@ -28,6 +28,8 @@ class Drive:
             raise Fault(f"the calibration's {name} has another shape. Calibrate again.", "setup")
         self._holds = declared["safe"] == "hold"
         self.safe = self._full(declared["resting"] if self._holds else declared["safe"])
+        self.idle = self.safe
+        """The safe command before any other was given."""
         self.position: Any = None
         self.reach = {"rate": manifest["period"], "increment": 1.0}.get(declared["mode"], 0.0)
         """How far a command of 1 moves the position in a step."""

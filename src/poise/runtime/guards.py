@@ -93,3 +93,23 @@ class Guard:
             return True
         (low, high), value = self._start, np.asarray(value)
         return bool(np.all((low <= value) & (value <= high)))
+
+
+class Bridge:
+    """Gives a controller its signals through one episode, also while something is lost from view."""
+
+    def __init__(self, names: Iterable[str], cameras: Iterable[str]) -> None:
+        self._names, self._cameras = list(names), list(cameras)
+        self._earlier: dict[str, Any] = {}
+        self._last: dict[str, Any] = {}
+
+    def signals(self, readings: Mapping[str, Any], lost: list[str]) -> dict[str, Any]:
+        """What is lost goes on as it went, so that its return is no jump. A picture is held."""
+        signals = {name: readings[name] for name in self._names}
+        for name in self._names if lost and self._last else ():
+            if name in lost:
+                signals[name] = 2 * np.asarray(self._last[name]) - self._earlier[name]
+            elif name in self._cameras:
+                signals[name] = self._last[name]
+        self._earlier, self._last = self._last or signals, signals
+        return signals

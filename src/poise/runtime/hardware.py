@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
+from .experiments import Experiment
 from .loop import Fault
 from .objects import named_object
 from .options import Between, Checker, Positive, Seconds, folded, meant, read_toml
@@ -23,6 +24,7 @@ KINDS = {
     "servos": ".servos:Servos",
     "tilt-servos": ".tilt_servos:TiltServos",
     "marked-board": ".marked_board:MarkedBoard",
+    "model": ".model_device:ModelDevice",
     "twin": ".twin_device:TwinDevice",
     "wired-twin": ".wired_twin:WiredTwin",
 }
@@ -108,6 +110,7 @@ class _Top:
     safety: dict[str, Any] | None = None
     signals: dict[str, Any] | None = None
     actuators: dict[str, Any] | None = None
+    experiments: dict[str, Any] | None = None
 
 
 class Planned(NamedTuple):
@@ -132,6 +135,7 @@ class Hardware:
     safety: Safety
     signals: dict[str, SignalLimits]
     actuators: dict[str, ActuatorLimits]
+    experiments: dict[str, Experiment]
 
 
 def _planned(checker: Checker, name: str, table: Any) -> Planned | None:
@@ -168,6 +172,25 @@ def _limits(
             if None not in (low, high) and low >= high:
                 checker.note(f"{where}.{name}", f"{key} must rise, not go from {low} to {high}.")
     return made
+
+
+def _experiments(
+    checker: Checker, tables: Mapping[str, Any], manifest: Mapping[str, Any]
+) -> dict[str, Experiment]:
+    """Those that every rig has, the rig's own, and the file's, which may change either."""
+    bench, signals = manifest["bench"], [*manifest["signals"], *manifest["ignored"]]
+    known = {"excite": {}} | bench.get("experiments", {})
+    spelt = {folded(name): name for name in known}
+    given = {spelt.get(folded(name), name): table for name, table in tables.items()}
+    found = {}
+    for name in known | given:
+        where, usual = f"experiments.{name}", known.get(name, {})
+        own = checker.arguments(where, given.get(name, {}), Experiment)
+        held = usual.get("held", {}) | own.get("held", {})
+        found[name] = Experiment(**usual | own | {"held": held})
+        for problem in found[name].problems(bench.get("variables"), signals):
+            checker.note(where, problem)
+    return found
 
 
 def _require_fit(checker: Checker, hardware: Hardware, manifest: Mapping[str, Any]) -> None:
@@ -226,6 +249,7 @@ def read_hardware(path: Path, manifest: Mapping[str, Any]) -> Hardware:
         Safety(**checker.arguments("safety", top.safety or {}, Safety)),
         _limits(checker, "signals", top.signals, signals, SignalLimits),
         _limits(checker, "actuators", top.actuators, list(manifest["commands"]), ActuatorLimits),
+        _experiments(checker, top.experiments or {}, manifest),
     )
     _require_fit(checker, hardware, manifest)
     checker.finish()

@@ -5,7 +5,6 @@ import contextlib
 import csv
 import itertools
 import json
-import re
 import threading
 import time
 from collections.abc import Mapping
@@ -22,6 +21,7 @@ from .sight import is_frame
 FORMAT, VERSION = "poise-log", 1
 ABOUT = "log.json"
 _ROOM_BYTES, _ROW_BYTES = 16_000_000, 1_000
+_ROWS_AT_ONCE = 20_000
 
 
 def new_log_folder(out: Path | None, rig: str) -> Path:
@@ -199,19 +199,26 @@ class Log:
         described, file = self.about.get("tables", {}).get(name), self.folder / f"{name}.csv"
         if described is None or not file.is_file():
             raise Fault(f"{self.folder} has no table '{name}'.", "setup")
-        # A run that was killed may have left half a line.
-        text = re.sub(r"[^\n]+\Z", "", file.read_text(encoding="utf-8-sig", errors="replace"))
-        header, *rows = list(csv.reader(text.splitlines())) or [[]]
         shapes = described["shapes"] | dict.fromkeys(described["frames"], ())
         ends = list(itertools.accumulate(int(np.prod(shape)) for shape in shapes.values()))
-        if any(len(row) != ends[-1] for row in (header, *rows)):
-            raise Fault(f"{file} is damaged: its lines do not have {ends[-1]} cells each.", "setup")
-        cells, found = np.array(rows, str).reshape(len(rows), ends[-1]), {}
-        for (key, shape), part in zip(shapes.items(), np.hsplit(cells, ends[:-1]), strict=True):
-            found[key] = part.reshape(len(rows), *shape)
-            with contextlib.suppress(ValueError):
-                found[key] = found[key].astype(float)
-        return found
+        found: dict[str, list[np.ndarray]] = {key: [] for key in shapes}
+        with file.open(encoding="utf-8-sig", errors="replace") as text:
+            # A run that was killed may have left half a line.
+            lines, first = csv.reader(line for line in text if line.endswith("\n")), 1
+            while (rows := list(itertools.islice(lines, _ROWS_AT_ONCE))) or first:
+                if not rows or any(len(row) != ends[-1] for row in rows):
+                    message = f"{file} is damaged: its lines do not have {ends[-1]} cells each."
+                    raise Fault(message, "setup")
+                cells, first = np.array(rows, object)[first:], 0
+                for (key, shape), part in zip(
+                    shapes.items(), np.hsplit(cells, ends[:-1]), strict=True
+                ):
+                    try:
+                        part = part.astype(float)
+                    except ValueError:
+                        part = part.astype(str)
+                    found[key].append(part.reshape(len(cells), *shape))
+        return {key: np.concatenate(parts) for key, parts in found.items()}
 
     def frames(self, camera: str, table: str = "steps") -> np.ndarray:
         shape = self.about["tables"][table]["frames"][camera]

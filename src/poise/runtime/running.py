@@ -10,11 +10,18 @@ import numpy as np
 
 from .bundle import Bundle, BundleError, load
 from .calibration import read_calibration
+from .experiments import Excitation, Experiment
+from .guards import Bridge
 from .loop import Clock, Fault
+from .options import meant
+from .session import Ask, ask_terminal
 from .sitting import Sitting, clock_for, described
 from .status import Say
+from .trials import Trials
 
 _OUTCOMES_KEPT = 10_000
+_BOARD_DWELL = 0.3
+"""Seconds a level of a reference, which the controller needs time to follow."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,8 @@ class Ran:
     engaged_steps: int
     dropped_records: int
     episodes: list[str] = field(default_factory=list)
-    """How the first 10,000 ended: "lost", or on a twin "failed", "finished" or "lasted"."""
+    """How the first 10,000 ended: "lost", or on a twin "failed", "finished" or "lasted". An
+    experiment's trial has "moved" or "lasted"."""
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     """What devices have counted, such as corrupt packets."""
 
@@ -62,7 +70,16 @@ class Ran:
 class Supervisor:
     """Takes a rig through the phases homing, centring, waiting and engaged, a step at a time."""
 
-    def __init__(self, sitting: Sitting, bundle: Path, seconds: float, episodes: float) -> None:
+    def __init__(
+        self,
+        sitting: Sitting,
+        bundle: Path,
+        seconds: float,
+        episodes: float,
+        experiment: Experiment | None = None,
+    ) -> None:
+        self._experiment, self._most_engaged = experiment, math.inf
+        self._offsets: dict[str, Any] = {}
         self._sitting, self._bench, self._say = sitting, sitting.bench, sitting.status.say
         self._bundle, self._seconds, self._episodes = bundle, seconds, episodes
         self._safety, self._names = (
@@ -71,8 +88,6 @@ class Supervisor:
         )
         self._applied = self._wanted = self._bench.safe_commands
         self._controller: Bundle
-        self._last: dict[str, Any] = {}
-        self._earlier = self._last
         self._row: dict[str, Any] = {}
         self._since, self._awaited = math.inf, ""
         self._phase, self.engaged_steps, self._ended = "homing", 0, 0
@@ -80,7 +95,9 @@ class Supervisor:
 
     def prepare(self) -> None:
         self._judges = self._bench.having("outcome")
-        if self._sitting.clock.simulated and self._seconds == self._episodes == math.inf:
+        if self._experiment:
+            self._plan_excitation(self._experiment)
+        elif self._sitting.clock.simulated and self._seconds == self._episodes == math.inf:
             if not self._judges:
                 raise Fault("On a simulated clock, give --seconds or --episodes.", "setup")
             self._episodes = 1
@@ -91,6 +108,31 @@ class Supervisor:
             raise Fault(str(error), "setup") from None
         self._say("The self-test passed. " + ("Arming." if self._sitting.armed else "Shadow mode."))
 
+    def _plan_excitation(self, experiment: Experiment) -> None:
+        """A board takes no commands, so there the references move within their trained range."""
+        bench = self._bench
+        period = bench.board.period if bench.board else self._sitting.period
+        size, seconds, self._dwell = experiment.filled(self._sitting.period)
+        self._most_engaged = round(seconds / period)
+        if bench.board:
+            seen = {name: bench.manifest["signals"][name]["seen"] for name in bench.references}
+            self._sizes = {
+                name: min(5 * size, 1)
+                * max(min(np.min(x) - seen[name][0], seen[name][1] - np.max(x)), 0)
+                + 0 * x
+                for name, x in bench.references.items()
+            }
+            self._dwell = max(round((experiment.dwell or _BOARD_DWELL) / period), 1)
+            if not any(map(np.any, self._sizes.values())):
+                raise Fault(
+                    "A board that runs the controller can be stirred only through a reference, "
+                    "and this one has none that varies. Give a goal a range with between=.",
+                    "setup",
+                )
+        else:
+            drives = bench.drives.items()
+            self._sizes = {n: size * (one.high - one.low) / 2 + 0 * one.idle for n, one in drives}
+
     def work(self) -> None:
         sitting = self._sitting
         sitting.status.line = self._status
@@ -98,6 +140,8 @@ class Supervisor:
             self._restart()
             while (time := sitting.time) < self._seconds - 1e-9 and self._ended < self._episodes:
                 self._step(time)
+                if self.engaged_steps >= self._most_engaged:
+                    break
         finally:
             sitting.summary |= {"steps": sitting.schedule.steps, "episodes": self.outcomes}
 
@@ -110,7 +154,7 @@ class Supervisor:
         bench, outcome, episode = self._bench, None, self._ended
         readings: dict[str, Any] = {}
         lost: list[str] = []
-        self._wanted = bench.safe_commands
+        self._wanted, self._offsets = bench.safe_commands, {}
         try:
             readings, lost = self._read()
             if self._phase in ("waiting", "engaged"):
@@ -172,46 +216,44 @@ class Supervisor:
             return
         if not bench.board:
             self._controller.reset()
-            self._applied, self._last = bench.safe_commands, {}
+            self._applied, self._bridge = bench.safe_commands, Bridge(self._names, bench.cameras)
         elif self._sitting.armed:
             bench.arm()
         self._phase, self._since = "engaged", time
+        if self._experiment:
+            self._excitation = Excitation(self._sizes, self._dwell, self._ended)
         self._say(f"Engaged at {time:.1f} s.")
 
     def _control(self, readings: dict[str, Any], lost: list[str], time: float) -> str | None:
         """Decide on the commands, or else say how the episode has ended."""
         self.engaged_steps += 1
+        if self._experiment:
+            moving = [name for name, drive in self._bench.drives.items() if drive.reach]
+            self._offsets = self._excitation.offsets(moving)
         if self._bench.board:
             return None
         if not lost:
             self._since = time
-            signals = {name: readings[name] for name in self._names}
         elif time - self._since > self._safety.bridge + 1e-9:
             return "lost"
-        else:
-            signals = {name: self._bridged(name, readings, lost) for name in self._names}
-        self._earlier, self._last = self._last or signals, signals
         self._controller.applied = self._applied
-        self._wanted = self._controller.step(**signals)
+        self._wanted = self._controller.step(**self._bridge.signals(readings, lost))
         return None
 
-    def _bridged(self, name: str, readings: dict[str, Any], lost: list[str]) -> Any:
-        """What is lost goes on as it went, so that its return is no jump. A picture is held."""
-        if name in lost:
-            return 2 * np.asarray(self._last[name]) - self._earlier[name]
-        return self._last[name] if name in self._bench.cameras else readings[name]
+    def _stirred(self, values: dict[str, Any]) -> dict[str, Any]:
+        return values | {name: values[name] + offset for name, offset in self._offsets.items()}
 
     def _write(self, readings: dict[str, Any], over: bool) -> None:
         bench = self._bench
         if bench.board and self._phase == "engaged" and not over:
             send = bench.board.write if bench.armed else bench.board.shadow
-            send({name: readings[name] for name in bench.references})
+            send(self._stirred({name: readings[name] for name in bench.references}))
         elif over or not bench.armed or self._phase == "homing":
             self._applied = bench.safe_commands
         elif self._phase == "centring":
             self._applied = bench.write({n: one.homeward() for n, one in bench.drives.items()})
         else:
-            self._applied = bench.write(self._wanted)
+            self._applied = bench.write(self._stirred(self._wanted))
 
     def _end_episode(self, outcome: str, time: float) -> None:
         self._bench.safe()
@@ -251,15 +293,25 @@ def run(
     hardware: str | Path,
     seconds: float | None = None,
     episodes: int | None = None,
+    experiment: str | None = None,
     arm: bool = False,
     clock: str | Clock | None = None,
     out: str | Path | None = None,
+    ask: Ask = ask_terminal,
     progress: Say | None = None,
     scripts: Callable[..., Any] | None = None,
 ) -> Ran:
     """As `poise.api.run`, but bad input is a `Fault` named "setup", and a twin needs `scripts`."""
     limits = _limit("seconds", seconds), _limit("episodes", episodes)
     manifest, planned = described(bundle, hardware)
+    try:
+        plan = (
+            planned.experiments[meant(experiment, planned.experiments, "experiment")]
+            if experiment
+            else None
+        )
+    except ValueError as error:
+        raise Fault(f"--experiment: {error}", "setup") from None
     if planned.calibration_named and not planned.calibration.exists():
         message = f"{hardware} names {planned.calibration}, which is not there. Calibrate first."
         raise Fault(message, "setup")
@@ -279,7 +331,12 @@ def run(
             f"There is no {planned.calibration}, so the rig is taken to be wired and levelled "
             "exactly as the model. `calibrate` measures that."
         )
-    supervisor = Supervisor(sitting, Path(bundle), *limits)
+    supervisor = (
+        Trials(sitting, plan, ask, limits[0])
+        if plan and plan.kind != "excite"
+        else Supervisor(sitting, Path(bundle), *limits, plan)
+    )
+    sitting.about = {"experiment": {"name": experiment, **plan.as_table()}} if plan else {}
     sitting.carry_out(supervisor.prepare, supervisor.work, out)
     summary, recorder, board = sitting.summary, sitting.recorder, sitting.bench.board
     # A board counts only the steps in which it controls.

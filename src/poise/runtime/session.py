@@ -1,4 +1,4 @@
-"""An armed rig with a person beside it, as `calibrate` and the devices' own hooks use it."""
+"""An armed rig with a person beside it, for calibrations and experiments."""
 
 import concurrent.futures
 import os
@@ -13,9 +13,13 @@ Result = TypeVar("Result")
 Ask = Callable[[str], str]
 
 
+def has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
 def ask_terminal(text: str) -> str:
     """A line that is typed; nothing if there is no terminal."""
-    if sys.stdin is None or not sys.stdin.isatty():
+    if not has_terminal():
         return ""
     print(text, end=" ", file=sys.stderr, flush=True)
     # Python aborts if it ends while a thread is waiting in `input`.
@@ -23,9 +27,10 @@ def ask_terminal(text: str) -> str:
 
 
 class Session:
-    """Every step is logged, under the present `phase` and `episode`."""
+    """Every step is logged, under the present `phase` and `episode`, and with the `notes`."""
 
-    def __init__(self, sitting: Sitting, ask: Ask) -> None:
+    def __init__(self, sitting: Sitting, ask: Ask, notes: Mapping[str, Any] | None = None) -> None:
+        self.notes = dict(notes or {})
         self._sitting, self._ask, self.bench = sitting, ask, sitting.bench
         self.clock, self.period, self.manifest = (
             sitting.clock,
@@ -50,7 +55,10 @@ class Session:
 
     def _end_step(self, applied: Mapping[str, Any]) -> None:
         row = {"time": self.time, "phase": self.phase, "episode": self.episode}
-        self._sitting.end_step(row | self.readings | dict(applied), found=not self._lost)
+        row |= self.readings | dict(applied) | self.notes
+        drives = () if self.bench.board else self.bench.drives.items()
+        row |= {f"{name}.target": drive.position for name, drive in drives if drive.reach}
+        self._sitting.end_step(row, found=not self._lost)
         self._read()
 
     def step(self, commands: Mapping[str, Any] | None = None) -> dict[str, Any]:

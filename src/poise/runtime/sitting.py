@@ -94,6 +94,7 @@ class Sitting:
         self.recorder: Recorder | None = None
         self.fault: Fault | None = None
         self.stopped = False
+        self.about: dict[str, Any] = {}
         self.summary: dict[str, Any] = {}
         self.schedule = Schedule(clock, self.period)
         self._watchdog: Watchdog | None = None
@@ -142,7 +143,7 @@ class Sitting:
             "hardware": hardware.file.read_text(encoding="utf-8-sig"),
             "calibration": self._calibration.as_json(),
         }
-        self.recorder = Recorder(new_log_folder(out, manifest["rig"]), about)
+        self.recorder = Recorder(new_log_folder(out, manifest["rig"]), about | self.about)
 
     def _timed(self, work: Callable[[], None]) -> None:
         self.period = getattr(self.bench.board, "period", 0.02) if self.bench.board else self.period

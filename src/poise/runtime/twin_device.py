@@ -27,6 +27,16 @@ class Script(Protocol):
     def outcome(self, time: float, truth: Mapping[str, Any]) -> str | None:
         """How the episode last asked for has ended, if it has."""
 
+    def plant(self, period: float, signals: list[str]) -> Any:
+        """The rig's own equations, to be stepped at that period."""
+
+
+def script_for(setup: Setup, rig: str, **choices: Any) -> Script:
+    if setup.scripts is None:
+        message = "a twin or a model needs all of Poise, so run it with the poise command."
+        raise Fault(message, "setup")
+    return setup.scripts(str(setup.folder / rig) if rig.lower().endswith(".py") else rig, **choices)
+
 
 def ticks_due(twin: Twin, elapsed: float) -> int:
     return math.floor((elapsed - twin.time) / twin.period + 1e-6)
@@ -38,12 +48,13 @@ class Scripted(abc.ABC):
     simulated = True
 
     def __init__(self, setup: Setup, rig: str, model: str | None, **choices: Any) -> None:
-        if setup.scripts is None:
-            raise Fault("a twin needs all of Poise, so run it with the poise command.", "setup")
-        rig = str(setup.folder / rig) if rig.lower().endswith(".py") else rig
-        self._script: Script = setup.scripts(rig, **choices)
+        self._script = script_for(setup, rig, **choices)
         if not (model or self._script.twin):
-            raise Fault(f'{rig} has no twin. Name one with model = "FILE.py:Class".', "setup")
+            raise Fault(
+                f'{rig} has no twin. Name one with model = "FILE.py:Class", or use its own '
+                'equations with kind = "model".',
+                "setup",
+            )
         if not setup.clock.simulated:
             self._script.episode(0, calm=True)  # the first takes too long for a running loop
         self._model = (model, str(setup.folder)) if model else (self._script.twin, ".")

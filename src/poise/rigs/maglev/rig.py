@@ -25,6 +25,21 @@ class Maglev(poise.Rig):
     current = poise.Sensor("A", noise=5e-3)
     voltage = poise.Actuator("V", low=0, high=12, safe=0)
 
+    experiments = {
+        "coil": poise.Experiment(
+            "steps", size=0.3, seconds=4, held={"gap": 1.0, "speed": 0}, ask="Take the ball away."
+        ),
+        "lift": poise.Experiment(
+            "ramp",
+            seconds=3,
+            held={"gap": [0.009, 0.010, 0.011, 0.012], "speed": 0},
+            leaves="below",
+            watch="gap",
+            jump=0.002,
+            ask="Rest the ball on a spacer, {gap} below the magnet.",
+        ),
+    }
+
     class State(poise.State):
         gap = poise.variable("m", low=0.001, high=0.019)
         """From the magnet down to the ball."""
