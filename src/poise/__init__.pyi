@@ -3,8 +3,10 @@ from . import gym as gym
 from . import runtime as runtime
 from .api.checking import check as check
 from .api.evaluating import evaluate as evaluate
+from .api.fitting import fit as fit
 from .api.loading import load_problem as load_problem
 from .api.training import train as train
+from .control.curves import inverse_curve as inverse_curve
 from .control.lqg_design import LqgWeights as LqgWeights
 from .control.pid import pid as pid
 from .control.problem import Problem as Problem
@@ -46,6 +48,7 @@ from .learn.features import raw_features as raw_features
 from .learn.features import true_features as true_features
 from .learn.policy import PolicyPlan as PolicyPlan
 from .learn.ppo import Ppo as Ppo
+from .runtime.experiments import Experiment as Experiment
 from .sim.camera import Camera as Camera
 from .sim.camera import Floor as Floor
 from .sim.camera import Light as Light

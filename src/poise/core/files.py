@@ -14,7 +14,7 @@ import safetensors.numpy
 
 from poise.core.errors import InputError, PoiseError
 
-VERSIONS = {"run": 1, "controller": 1, "checkpoint": 1, "results": 1}
+VERSIONS = {"run": 1, "controller": 1, "checkpoint": 1, "results": 1, "fit": 1, "replay": 1}
 """The version of each stored format that this Poise writes."""
 PARTIAL = ".partial"
 
@@ -80,8 +80,12 @@ def _unstamped(path: Path, kind: str, record: Any) -> dict[str, Any]:
     return record
 
 
+def record_bytes(kind: str, record: Mapping[str, Any]) -> bytes:
+    return json.dumps(_stamped(kind, record), indent=2).encode() + b"\n"
+
+
 def write_record(path: Path, kind: str, record: Mapping[str, Any]) -> None:
-    write_whole(path, json.dumps(_stamped(kind, record), indent=2).encode() + b"\n")
+    write_whole(path, record_bytes(kind, record))
 
 
 def read_record(path: Path, kind: str, needs: Mapping[str, type]) -> dict[str, Any]:
