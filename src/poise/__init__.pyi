@@ -27,6 +27,7 @@ from .core.scene import Disc as Disc
 from .core.scene import Rod as Rod
 from .core.scene import Shape as Shape
 from .core.scene import Sphere as Sphere
+from .core.scene import Tilt as Tilt
 from .core.signals import Actuator as Actuator
 from .core.signals import Sensor as Sensor
 from .core.state import State as State

@@ -23,7 +23,7 @@ from poise.core.rig import Rig
 from poise.core.stepper import Stepper
 from poise.evaluation.scenarios import Suite, plants, scenario
 from poise.learn.features import raw_features
-from poise.views.drawing import Canvas, backdrop, extent, outlines, readout
+from poise.views.drawing import Canvas, backdrop, extent, outlines, readout, roaming
 
 _UNBOUNDED = 1e30
 _PICTURE = (400, 320)
@@ -121,19 +121,7 @@ class _Episodes:
 
     def _canvas(self, rig: Rig) -> Canvas:
         """A view that holds the scene wherever the state's limits and angles let it go."""
-        rest, generator = self.problem.simulator.rest.state, np.random.default_rng(0)
-
-        def anywhere(name: str, one: Any) -> Any:
-            low, high = (-np.pi, np.pi) if one.wraps else (one.low, one.high)
-            return (
-                generator.uniform(low, high, one.shape) if np.isfinite(high - low) else rest[name]
-            )
-
-        states = (
-            rest.replace(**{n: anywhere(n, v) for n, v in rest.variables.items()})
-            for _ in range(64)
-        )
-        behind = backdrop(rig)
+        states, behind = roaming(self.problem.simulator.rest.state), backdrop(rig)
         return Canvas(
             extent([behind, *(outlines(rig, one) for one in states)]), _PICTURE, 0, behind
         )

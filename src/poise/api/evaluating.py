@@ -77,7 +77,7 @@ def evaluate(
     with Problems() as problems:
         problem, _ = configured(source, gather(config, settings, problems), problems)
         makers = {}
-        for label, given in _labelled(controllers).items():
+        for label, given in labelled(controllers).items():
             with problems.noted():
                 makers[label] = maker(source, problem, given)
         with problems.noted():
@@ -137,21 +137,21 @@ def _report_folder(path: Path) -> Path:
     return path
 
 
-def _labelled(controllers: tuple[Any, ...]) -> dict[str, Any]:
+def labelled(controllers: tuple[Any, ...]) -> dict[str, Any]:
     named: list[tuple[str, Any]] = []
     for given in controllers:
         if isinstance(given, Mapping):
             named += given.items()
         elif isinstance(given, list | tuple):
-            named += _labelled(tuple(given)).items()
+            named += labelled(tuple(given)).items()
         elif isinstance(given, str | Path):
             named.append((str(given), given))
         else:
             named.append((getattr(given, "__name__", type(given).__name__), given))
     if not named:
         raise InputError("Name at least one controller, such as a baseline or a run folder.")
-    labelled: dict[str, Any] = {}
+    found: dict[str, Any] = {}
     for label, given in named:
         labels = (label if n == 1 else f"{label} ({n})" for n in range(1, len(named) + 1))
-        labelled[next(free for free in labels if free not in labelled)] = given
-    return labelled
+        found[next(free for free in labels if free not in found)] = given
+    return found

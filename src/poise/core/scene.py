@@ -48,10 +48,13 @@ class Sphere(_Coloured):
 
 @dataclass(frozen=True)
 class Disc(_Coloured):
+    """With a `thickness` it is a cylinder, behind that face. A camera sees only the face."""
+
     centre: Point
     radius: Any
     normal: Point = (0.0, 0.0, 1.0)
     colour: Colour = "gainsboro"
+    thickness: Any = 0.0
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,16 @@ class Rod(_Coloured):
     end: Point
     radius: Any
     colour: Colour = "dimgray"
+
+
+@dataclass(frozen=True)
+class Tilt:
+    """In a scene, it tips all of the demo's shapes about the origin, so that up is `normal`.
+
+    A board can then keep its walls in the backdrop. Animations show the shapes untipped.
+    """
+
+    normal: Point
 
 
 Shape = Sphere | Disc | Box | Rod

@@ -51,6 +51,8 @@ class Task(Described):
     """The parameters whose margins are sought. By default `delay` and the rig's that vary."""
     twin_suite: ClassVar[str | None] = None
     """The default suite on the rig's twin, if that is not the first."""
+    demo_episode: ClassVar[str] = "episode"
+    """What the demo's button for a new episode calls one, such as "maze"."""
     goals: ClassVar[dict[str, Goal]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -143,6 +145,18 @@ class Task(Described):
 
     def hints(self, rig: Any, state: Any) -> Mapping[str, Any]:
         """More true values for critics and teachers, such as a distance read from a table."""
+        return {}
+
+    def demo_kicks(self, rig: Any) -> Mapping[str, Mapping[str, Any]]:
+        """The demo's kicks by name, each as what it adds to state variables.
+
+        Without any, they follow from the goals.
+        """
+        return {}
+
+    def demo_setpoints(self, rig: Any) -> Mapping[str, tuple[str, float, float]]:
+        """References that the demo can move, each with its quantity and its lowest and highest
+        value. Goals with `between` can be moved anyway."""
         return {}
 
     @property

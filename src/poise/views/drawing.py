@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from poise.core.errors import InputError, place_of, users_code
 from poise.core.rig import Rig
-from poise.core.scene import Box, Disc, Point, Rod, Sphere, in_space, rgb
+from poise.core.scene import Box, Disc, Point, Rod, Sphere, Tilt, in_space, rgb
 from poise.core.units import quantity
 
 _FINER = 2
@@ -33,41 +33,55 @@ class Outline(NamedTuple):
     """It is a line, and not filled."""
 
 
-def _in_space(point: Point) -> np.ndarray:
+def as_vector(point: Point) -> np.ndarray:
     return np.array([float(value) for value in in_space(point)])
 
 
+def colour_of(shape: Any) -> tuple[int, ...]:
+    """Red, green and blue from 0 to 255."""
+    if not isinstance(shape, Sphere | Disc | Box | Rod):
+        raise InputError(
+            f"a scene is a list of poise.Sphere, Disc, Box and Rod, not of {type(shape).__name__}."
+        )
+    return tuple(round(255 * min(max(float(part), 0), 1)) for part in rgb(shape.colour))
+
+
+def _disc(shape: Disc) -> list[np.ndarray]:
+    normal = np.nan_to_num(as_vector(shape.normal))
+    turns = np.linspace(0, 2 * math.pi, 48, endpoint=False)
+    circle = np.column_stack([np.cos(turns), np.sin(turns)]) @ np.linalg.svd(normal[None])[2][1:]
+    face = as_vector(shape.centre) + float(shape.radius) * circle
+    if not shape.thickness:
+        return [face]
+    back = face - float(shape.thickness) * normal / np.linalg.norm(normal)
+    sides = np.stack([face, np.roll(face, 4, 0), np.roll(back, 4, 0), back], axis=1)
+    return [face, back, *sides[::4]]
+
+
 def _outline(shape: Any, projection: np.ndarray) -> Outline:
+    colour = colour_of(shape)
     if isinstance(shape, Disc):
-        across = np.linalg.svd(np.nan_to_num(_in_space(shape.normal))[None])[2][1:]
-        turns = np.linspace(0, 2 * math.pi, 48, endpoint=False)
-        rim = float(shape.radius) * np.column_stack([np.cos(turns), np.sin(turns)]) @ across
-        points, radius = [_in_space(shape.centre) + rim], 0.0
+        points, radius = _disc(shape), 0.0
     elif isinstance(shape, Box):
-        edges = shape.edges(np) * _in_space(shape.size)[:, None] / 2
+        edges = shape.edges(np) * as_vector(shape.size)[:, None] / 2
         square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
         faces = [
             np.insert(square, axis, side, axis=1)
             for axis, side in itertools.product(range(3), (-1, 1))
-            if edges[2].any() or (axis, side) == (2, 1)
+            if (projection @ edges[2]).any() or (axis, side) == (2, 1)
         ]
-        points, radius = [_in_space(shape.centre) + face @ edges for face in faces], 0.0
-    elif isinstance(shape, Sphere | Rod):
-        ends = [shape.centre] if isinstance(shape, Sphere) else [shape.start, shape.end]
-        points, radius = [np.array([_in_space(end) for end in ends])], float(shape.radius)
+        points, radius = [as_vector(shape.centre) + face @ edges for face in faces], 0.0
     else:
-        raise InputError(
-            f"a scene is a list of poise.Sphere, Disc, Box and Rod, not of {type(shape).__name__}."
-        )
-    colour = tuple(round(255 * min(max(float(part), 0), 1)) for part in rgb(shape.colour))
+        ends = [shape.centre] if isinstance(shape, Sphere) else [shape.start, shape.end]
+        points, radius = [np.array([as_vector(end) for end in ends])], float(shape.radius)
     return Outline([one @ projection.T for one in points], radius, colour)
 
 
 def _outlines(rig: Rig, method: str, *arguments: Any) -> list[Outline]:
     with users_code(place_of(getattr(type(rig), method))):
         shapes = getattr(rig, method)(*arguments)
-        found = [_outline(shape, _PROJECTIONS[rig.view]) for shape in shapes]
-    return [one for one in found if np.isfinite(one.polygons).all() and math.isfinite(one.radius)]
+        found = [_outline(x, _PROJECTIONS[rig.view]) for x in shapes if not isinstance(x, Tilt)]
+    return [x for x in found if np.isfinite(np.vstack(x.polygons) + x.radius).all()]
 
 
 def outlines(rig: Rig, state: Any) -> list[Outline]:
@@ -88,6 +102,18 @@ def trails(rig: Rig, states: Sequence[Any]) -> list[Outline]:
         )
         for line in points
     ]
+
+
+def roaming(state: Any) -> Iterator[Any]:
+    """Copies of a state, spread over wherever its limits and angles let it go."""
+    generator = np.random.default_rng(0)
+
+    def anywhere(name: str, one: Any) -> Any:
+        low, high = (-np.pi, np.pi) if one.wraps else (one.low, one.high)
+        return generator.uniform(low, high, one.shape) if np.isfinite(high - low) else state[name]
+
+    for _ in range(64):
+        yield state.replace(**{name: anywhere(name, one) for name, one in state.variables.items()})
 
 
 def extent(scenes: Iterable[Sequence[Outline]]) -> np.ndarray:

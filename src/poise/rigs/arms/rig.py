@@ -123,9 +123,20 @@ class Arms(poise.Rig):
 
     def scene(self, state: State) -> list[poise.Shape]:
         pose = panda.forward(np.asarray(state.joints), np)
-        points = [cell.PANDA_BASE, *pose.origins, pose.flange + cell.CAMERA_AHEAD * pose.frame[2]]
-        links = [poise.Rod(*ends, 0.025, "tan") for ends in pairwise(points)]
-        return [*self._leader(state, np), *links]
+        eye, ahead = pose.flange + cell.CAMERA_AHEAD * pose.frame[2], pose.frame[2]
+        links = pairwise([cell.PANDA_BASE, *pose.origins])
+        return [
+            *(poise.Disc(x, 0.11, (0, 0, 1), "tan", x[2]) for x in (cell.UR5_BASE, cell.PANDA_BASE)),
+            *self._leader(state, np),
+            *(poise.Rod(*ends, 0.038, "gainsboro") for ends in links),
+            *(
+                poise.Disc(pose.origins[k] + 0.055 * axis, 0.048, axis, "steelblue", 0.11)
+                for k, axis in enumerate(pose.axes)
+                if k % 2
+            ),
+            poise.Rod(pose.flange, eye - 0.04 * ahead, 0.014, "dimgray"),
+            poise.Disc(eye, 0.028, ahead, "black", 0.05),
+        ]
 
     def trails(self, state: State) -> list[poise.Sphere]:
         """The cube, and the point that the camera is aimed at."""

@@ -31,6 +31,7 @@ class Track(poise.Task):
     }
     recipes = RECIPES
     margins = ("delay",)
+    demo_episode = "path"
     suites = {
         "published": poise.Suite({"path": "published"}),
         "unseen": poise.Suite({"path": "unseen"}),
@@ -74,6 +75,11 @@ class Track(poise.Task):
             found[f"mae_{axis}"] = poise.Metric(trace.mean(jnp.abs(error)), "m")
             found[f"rmse_{axis}"] = poise.Metric(jnp.sqrt(trace.mean(error**2)), "m")
         return found
+
+    def demo_kicks(self, rig: Arms) -> dict[str, Any]:
+        """The Panda is knocked about one of its first two joints."""
+        waist, shoulder = 0.15 * np.eye(7)[:2]
+        return {"waist": {"joints": waist}, "shoulder": {"joints": shoulder}}
 
     def hints(self, rig: Arms, state: Any) -> dict[str, Any]:
         return {

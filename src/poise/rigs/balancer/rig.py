@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -206,16 +207,36 @@ class Balancer(poise.Rig):
         place, _ = self.camera.project(jnp.append(state.ball, state.height))
         return mapped(self._detector().homography, place)
 
-    def scene(self, state: State) -> list[poise.Shape]:
-        def placed(radii: Any, heights: Any) -> np.ndarray:
-            radii, heights = np.broadcast_arrays(radii, heights)
-            return np.column_stack([radii * np.cos(BEARINGS), radii * np.sin(BEARINGS), heights])
+    @jax.jit  # one operation at a time, it would be too slow for a live picture
+    def _placed(self, state: State) -> Any:
+        """The pivots, tips and joints of the legs; the plate's pose; and three colours."""
+        legs = [
+            jnp.column_stack([radii * np.cos(BEARINGS), radii * np.sin(BEARINGS), heights])
+            for radii, heights in (
+                (self.pivot_radius, jnp.zeros(3)),
+                self.linkage.tips(state.cranks),
+                self.linkage.joints(state.cranks),
+            )
+        ]
+        colours = [jnp.asarray(shape.colour) for shape in self._in_view(state)]
+        return jnp.stack(legs, axis=1), self.surface(state.cranks), colours
 
-        pivots = placed(self.pivot_radius, np.zeros(3))
-        tips, joints = (
-            placed(*ends(state.cranks)) for ends in (self.linkage.tips, self.linkage.joints)
-        )
-        base, plate, ball = self._in_view(state)
-        cranks = [poise.Rod(*ends, 0.005, "steelblue") for ends in zip(pivots, tips, strict=True)]
-        rods = [poise.Rod(*ends, 0.002, "slategray") for ends in zip(tips, joints, strict=True)]
-        return [base, *cranks, *rods, plate, ball]
+    def scene(self, state: State) -> list[poise.Shape]:
+        legs, (centre, normal), (base, plate, ball) = jax.device_get(self._placed(state))
+        radius = self.pivot_radius + self.crank
+        shapes: list[poise.Shape] = [poise.Disc((0, 0, -0.03), radius, colour=base, thickness=0.008)]
+        for (pivot, tip, joint), bearing in zip(legs, BEARINGS, strict=True):
+            cos, sin = math.cos(bearing), math.sin(bearing)
+            axes = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+            motor = pivot + 0.025 * axes[1] - 0.006 * axes[2]
+            shapes += [
+                poise.Box(motor, (0.04, 0.036, 0.048), colour="slategray", axes=axes),
+                poise.Rod(pivot, pivot + 0.01 * axes[1], 0.003, "silver"),
+                poise.Rod(pivot, tip, 0.005, "steelblue"),
+                poise.Rod(tip, joint - 0.002 * normal, 0.0025, "silver"),
+            ]
+        return [
+            *shapes,
+            poise.Disc(centre, self.plate_radius, normal, plate, self.plate_thickness),
+            poise.Sphere((*state.ball, state.height), self.ball_radius, ball),
+        ]

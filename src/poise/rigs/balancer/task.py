@@ -75,6 +75,9 @@ class Balance(poise.Task):
         twist = random.uniform(-self.kick_spin, self.kick_spin, (3,))
         return state.replace(velocity=state.velocity + now * push, spin=state.spin + now * twist)
 
+    def demo_kicks(self, rig: Any) -> dict[str, Any]:
+        return {"x": {"velocity": (0.3, 0, 0)}, "y": {"velocity": (0, 0.3, 0)}}
+
     def failed(self, rig: Any, state: Any) -> Any:
         return state.height < 0.52 * rig.surface_height
 

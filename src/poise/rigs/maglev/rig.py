@@ -57,7 +57,12 @@ class Maglev(poise.Rig):
     def scene(self, state: State) -> list[poise.Shape]:
         radius = 0.0085
         return [
-            poise.Box((0, 0.009), (0.026, 0.018), colour="peru"),
-            poise.Box((0, 0.010), (0.008, 0.020), colour="dimgray"),
-            poise.Sphere((0, -state.gap - radius), radius, colour="slategray"),
+            poise.Box((0, 0.006, -0.038), (0.044, 0.048, 0.004), colour="tan"),
+            poise.Box((0, 0.024, -0.006), (0.012, 0.004, 0.060), colour="lightslategray"),
+            poise.Disc((0, 0, 0.004), 0.004, colour="silver", thickness=0.004),
+            poise.Disc((0, 0, 0.0045), 0.014, colour="dimgray", thickness=0.0015),
+            poise.Disc((0, 0, 0.0205), 0.0125, colour="chocolate", thickness=0.016),
+            poise.Disc((0, 0, 0.022), 0.014, colour="dimgray", thickness=0.0015),
+            poise.Box((0, 0.010, 0.024), (0.012, 0.032, 0.004), colour="lightslategray"),
+            poise.Sphere((0, -state.gap - radius), radius, colour="steelblue"),
         ]

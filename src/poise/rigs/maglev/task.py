@@ -48,6 +48,9 @@ class Hold(poise.Task):
         now = jnp.round(time / rig.period) == jnp.round(self.event_time / rig.period)
         return state.replace(speed=state.speed + jnp.where(now, self.tap, 0.0))
 
+    def demo_kicks(self, rig: Any) -> dict[str, Any]:
+        return {"downwards": {"speed": 0.05}}
+
     def succeeded(self, rig: Any, trace: poise.Trace) -> Any:
         """As published, holding the ball at all is a success; `rms_error` says how well."""
         return ~trace.failed

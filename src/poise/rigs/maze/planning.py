@@ -75,9 +75,9 @@ def planned(layout: Layout, planner: str) -> tuple[np.ndarray, np.ndarray]:
     return distance.reshape(ground.shape), step.reshape(ground.shape)
 
 
-def route(step: Any, tile: Tile) -> list[Tile]:
+def route(step: Any, tile: Tile, most_steps: float = np.inf) -> list[Tile]:
     tiles = [tile]
-    while (k := step[tiles[-1]]) != ARRIVED:
+    while (k := step[tiles[-1]]) != ARRIVED and len(tiles) <= most_steps:
         tiles.append((tiles[-1][0] + STEPS[k][0], tiles[-1][1] + STEPS[k][1]))
     return tiles
 

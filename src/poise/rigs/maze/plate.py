@@ -21,6 +21,12 @@ def _bare() -> dict[str, np.ndarray]:
     return tables | {"ends": np.zeros((2, 2), np.int32), "thin": np.zeros(1, np.float32)}
 
 
+def shoves(rig: Any) -> dict[str, Any]:
+    """Kicks of about the speed that a ball gains by rolling down a few tiles."""
+    speed = (rig.gravity * rig.board.tile) ** 0.5
+    return {"east": {"velocity": (speed, 0)}, "north": {"velocity": (0, speed)}}
+
+
 class PlatePd(poise.Controller):
     """State feedback with three poles in one place, on an error that is cut short when large."""
 
@@ -100,6 +106,9 @@ class Balance(poise.Task):
     def failed(self, rig: Any, state: Any) -> Any:
         return jnp.abs(state.ball).max() > _HALF_SIDE * rig.board.tile
 
+    def demo_kicks(self, rig: Any) -> dict[str, Any]:
+        return shoves(rig)
+
     def endings(self, rig: Any, trace: poise.Trace) -> dict[str, Any]:
         return {"the ball fell off": trace.failed}
 
@@ -140,3 +149,7 @@ class Target(Balance):
     def reward(self, rig: Any, step: poise.Step) -> Any:
         distance = jnp.abs(step.reference["goal"] - step.state.ball).sum() / rig.board.tile
         return jnp.where(step.failed, -1000.0, 1 - distance / (4 * _HALF_SIDE))
+
+    def demo_setpoints(self, rig: Any) -> dict[str, Any]:
+        reach = self.target_spread * rig.board.tile
+        return {"goal": ("ball", -reach, reach)}

@@ -15,6 +15,8 @@ from poise.rigs.maze.planning import route
 MAX_TILT = math.radians(36)
 ROLLING = 5 / 7
 """The share of a slope's pull that speeds a solid ball up."""
+LOOK_AHEAD = 6
+"""The steps of the route that a learned tracker sees."""
 _MICROMOUSE_WALL = 2 * 12 / 180
 
 
@@ -162,36 +164,47 @@ class TiltTable(poise.Rig):
             waypoint=next_waypoint(self.board, ball.position[:2], state.waypoint),
         )
 
+    def _way(self, tile: Any, steps: float, colour: str, width: float) -> list[poise.Shape]:
+        """The route from a tile, as far as that many steps."""
+        board = self.board
+        tiles = route(np.asarray(board.step[...]), tuple(np.int32(tile).tolist()), steps)
+        way = np.pad(board.in_metres(np.array(tiles)), ((0, 0), (0, 1)))
+        return [poise.Rod(*ends, width * board.tile, colour) for ends in pairwise(way)]
+
     def backdrop(self) -> list[poise.Shape]:
         board = self.board
         ground, size, wall = np.asarray(board.ground[...]), float(board.tile), float(board.wall)
         start, end = np.asarray(self.tables["ends"][...])
 
-        def flat(first: Any, last: Any, colour: str) -> poise.Box:
+        def block(first: Any, last: Any, bottom: float, top: float, colour: str) -> poise.Box:
             first, last = np.array(first), np.array(last)
             low = first - np.where(first % 2, 2 - wall, wall) / 2
             high = last + np.where(last % 2, 2 - wall, wall) / 2
-            return poise.Box(
-                (*board.in_metres((low + high) / 2), 0), (*(high - low) * size, 0), colour=colour
-            )
+            centre = (*board.in_metres((low + high) / 2), (bottom + top) / 2)
+            return poise.Box(centre, (*(high - low) * size, top - bottom), colour=colour)
 
-        way = [
-            (*board.in_metres(np.array(x)), 0)
-            for x in route(np.asarray(board.step[...]), tuple(start))
-        ]
+        way, hole = self._way(start, math.inf, "lightsteelblue", 0.06), self.hole_size * size
         return [
-            flat((0, 0), np.subtract(ground.shape, 1), "linen"),
-            *[flat(end, end, "lightgreen")] * (len(way) > 1),
-            *(flat(*run, "slategray") for run in wall_runs(ground)),
+            block((0, 0), np.subtract(ground.shape, 1), -0.3 * size, 0, "linen"),
+            *[block(end, end, 0, 0.02 * size, "limegreen")] * bool(way),
+            *(block(*run, 0, 2.5 * self.radius, "slategray") for run in wall_runs(ground)),
             *(
-                poise.Sphere((*board.in_metres(hole), 0), self.hole_size * size, "black")
-                for hole in np.argwhere(ground == HOLE)
+                poise.Disc((*board.in_metres(tile), 0.01 * size), hole, colour="black")
+                for tile in np.argwhere(ground == HOLE)
             ),
-            *(poise.Rod(*ends, 0.06 * size, "lightsteelblue") for ends in pairwise(way)),
+            *way,
         ]
 
-    def scene(self, state: State) -> list[poise.Shape]:
-        return [poise.Sphere((*state.ball, 0), 1.5 * self.radius, "firebrick")]
+    def scene(self, state: State) -> list[poise.Shape | poise.Tilt]:  # type: ignore[override]
+        """With the stretch of route that trackers look at, wherever the ball has got to."""
+        board, radius = self.board, 1.5 * self.radius
+        tile = np.clip(np.round(board.in_tiles(state.ball)), 0, np.subtract(board.step.shape, 1))
+        east, north = np.sin(state.servos) * self.linkage_ratio
+        return [
+            poise.Tilt((east, north, math.sqrt(max(1 - east**2 - north**2, 0.01)))),
+            *self._way(np.nan_to_num(tile), LOOK_AHEAD, "orange", 0.08),
+            poise.Sphere((*state.ball, radius), radius, "firebrick"),
+        ]
 
     def trails(self, state: State) -> list[poise.Sphere]:
         return [poise.Sphere((*state.ball, 0), 0.0, "tomato")]

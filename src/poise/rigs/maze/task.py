@@ -9,7 +9,7 @@ import numpy as np
 import poise
 from poise.rigs.maze.layout import HOLE, MAX_TILES, Layout, generated
 from poise.rigs.maze.planning import PLANNERS, tables_of, with_holes
-from poise.rigs.maze.plate import Balance, Target
+from poise.rigs.maze.plate import Balance, Target, shoves
 from poise.rigs.maze.reading import read_maze
 from poise.rigs.maze.recipes import LOOPS, RECIPES, TABLETOP
 from poise.rigs.maze.rig import TiltTable
@@ -79,6 +79,7 @@ class Maze(poise.Task):
     recipes = RECIPES
     margins = ("delay",)
     twin_suite = "real"
+    demo_episode = "maze"
     suites = {
         "published": poise.Suite(),
         "loops": poise.Suite({"loops": LOOPS}),
@@ -199,6 +200,9 @@ class Maze(poise.Task):
             - 20.0 * step.failed
             + 3.0 * step.finished
         )
+
+    def demo_kicks(self, rig: TiltTable) -> dict[str, Any]:
+        return shoves(rig)
 
     def hints(self, rig: TiltTable, state: Any) -> dict[str, Any]:
         left = rig.board.remaining(state.ball)

@@ -7,9 +7,8 @@ import numpy as np
 
 import poise
 from poise.rigs.maze.board import Board
-from poise.rigs.maze.rig import ROLLING, next_waypoint
+from poise.rigs.maze.rig import LOOK_AHEAD, ROLLING, next_waypoint
 
-_LOOK_AHEAD = 6
 _SLOWEST, _WARY_IN, _BOLD_IN = 0.7, 2.0, 40.0
 """The share by which an overshoot slows a tracker, and the seconds to become so and to recover."""
 
@@ -124,9 +123,9 @@ class RouteAhead(poise.Features):
         memory, velocity = followed(memory, signals, self.interval)
         at, velocity = board.in_tiles(signals["ball"]), velocity / board.tile
         tile = board.tile_at(at)
-        tiles, steps = board.ahead(tile, _LOOK_AHEAD)
+        tiles, steps = board.ahead(tile, LOOK_AHEAD)
         bends = turned(heading_turn(steps[0]), steps)[:, 1]
-        north = jnp.sum(bends * 0.4 ** np.arange(_LOOK_AHEAD)) >= 0
+        north = jnp.sum(bends * 0.4 ** np.arange(LOOK_AHEAD)) >= 0
         turn = heading_turn(steps[0], jnp.where(north, 1.0, -1.0))
         probes = jnp.concatenate(
             [

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
 import poise
 
@@ -46,8 +47,13 @@ class Pendulum(poise.Rig):
         return self.State(angle=state.angle + velocity * self.period, velocity=velocity)
 
     def scene(self, state: State) -> list[poise.Shape]:
-        tip = (-self.length * math.sin(state.angle), self.length * math.cos(state.angle))
+        size = self.length
+        tip = (-size * math.sin(state.angle), size * math.cos(state.angle))
+        behind, front = (0, 0.26 * size, 0), (0, -1, 0)
         return [
-            poise.Rod((0, 0), tip, 0.06 * self.length, colour="tomato"),
-            poise.Sphere((0, 0), 0.03 * self.length, colour="black"),
+            poise.Box(size * np.array([0, 0.2, -1.2]), size * np.array([0.8, 0.6, 0.06]), 0, "tan"),
+            poise.Rod(size * np.array([0, 0.26, -1.17]), behind, 0.04 * size, "lightslategray"),
+            poise.Disc((0, 0.1 * size, 0), 0.13 * size, front, "steelblue", 0.3 * size),
+            poise.Rod((0, 0), tip, 0.06 * size, colour="tomato"),
+            poise.Disc((0, -0.07 * size, 0), 0.035 * size, front, "dimgray", 0.17 * size),
         ]

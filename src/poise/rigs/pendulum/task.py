@@ -34,6 +34,9 @@ class SwingUp(poise.Task):
         ]
     }
 
+    def demo_kicks(self, rig: Pendulum) -> dict[str, Any]:
+        return {"spin": {"velocity": 1.5}}
+
     def reward(self, rig: Pendulum, step: poise.Step) -> Any:
         angle, velocity = poise.wrap(step.before.angle), step.before.velocity
         return -(angle**2 + 0.1 * velocity**2 + 0.001 * step.command["torque"] ** 2)

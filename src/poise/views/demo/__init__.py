@@ -1,0 +1,1 @@
+"""The live demo: the compiled simulator, kept to the clock, behind a page."""

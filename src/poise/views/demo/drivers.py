@@ -1,0 +1,110 @@
+"""Whoever gives the commands: a compiled controller, one in plain Python, or a person."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from poise.core.controller import BRIEFING, Controller, Signals
+from poise.core.errors import PoiseError
+from poise.core.simulator import World, whole_briefing
+from poise.evaluation.comparison import Broken, Entrant
+from poise.evaluation.hosted import Hosted
+from poise.learn.policy import Policy
+from poise.runtime.loop import limited
+from poise.views.demo.plant import MOST_DECISIONS, Plant, Stretch, sensed, stretch
+
+
+class Manual(Controller):
+    """Gives the commands that it was handed."""
+
+    commands: Signals
+
+    def step(self, memory: Any, signals: Signals, applied: Signals) -> tuple[Any, Signals]:
+        return memory, self.commands
+
+
+class Driver:
+    """A controller in the compiled loop."""
+
+    most = MOST_DECISIONS
+    """Decisions in one call of `run`."""
+
+    def __init__(self, controller: Controller) -> None:
+        self.controller, self.period = jax.device_put(controller), controller.period
+        self._fresh = jax.tree.map(lambda x: np.array(x, jnp.result_type(x)), controller.reset())
+        self.reset()
+
+    def reset(self) -> None:
+        self._memory = self._fresh
+
+    def compile(self, plant: Plant, world: World) -> None:
+        stretch(plant, self.controller, world, self._fresh, 0)
+
+    def run(self, plant: Plant, world: World, count: int) -> tuple[World, Stretch]:
+        world, self._memory, done = stretch(plant, self.controller, world, self._memory, count)
+        return world, done
+
+    def image(self) -> np.ndarray | None:
+        """The newest picture that a policy's network was given, from 0 to 1."""
+        if isinstance(self.controller, Policy) and self.controller.frames:
+            return np.asarray(self._memory["frames"])[0] / 255
+        return None
+
+
+class ManualDriver(Driver):
+    controller: Manual
+
+    def __init__(self, commands: Signals) -> None:
+        super().__init__(Manual({}))
+        self.give(commands)
+
+    def give(self, commands: Signals) -> None:
+        """Change some of the commands."""
+        given = {name: np.asarray(value, np.float32) for name, value in commands.items()}
+        self.controller = dataclasses.replace(
+            self.controller, commands=self.controller.commands | given
+        )
+
+
+class HostDriver(ManualDriver):
+    """Plain Python decides, between calls of the program that manual control uses."""
+
+    most = 1
+
+    def __init__(self, hosted: Hosted, resting: Signals) -> None:
+        super().__init__(resting)
+        self._make, self.period = hosted.make, hosted.period
+
+    def reset(self) -> None:
+        super().reset()
+        self._host: Any = None
+
+    def compile(self, plant: Plant, world: World) -> None:
+        super().compile(plant, world)
+        sensed(plant, world)
+        rig = plant.rig
+        self._limits = {name: tuple(map(float, rig.limits(name))) for name in rig.actuators}
+
+    def run(self, plant: Plant, world: World, count: int) -> tuple[World, Stretch]:
+        if self._host is None:
+            self._host = self._make()
+            if hasattr(self._host, BRIEFING):
+                setattr(self._host, BRIEFING, jax.device_get(whole_briefing(plant, world.seed)))
+            self._host.reset()
+        signals = {n: np.array(x) if x.ndim else float(x) for n, x in sensed(plant, world).items()}
+        wanted = self._host.step(**signals)
+        commands = {name: limited(name, wanted[name], *span) for name, span in self._limits.items()}
+        shapes = self.controller.commands
+        self.give({name: np.broadcast_to(x, shapes[name].shape) for name, x in commands.items()})
+        if hasattr(self._host, "applied"):
+            self._host.applied = commands
+        return super().run(plant, world, count)
+
+
+def driver_for(entrant: Entrant, resting: Signals) -> Driver:
+    if isinstance(entrant, Broken):
+        raise PoiseError(entrant.error)
+    return HostDriver(entrant, resting) if isinstance(entrant, Hosted) else Driver(entrant)
