@@ -55,6 +55,7 @@ def load_player(
     seed: int = 0,
     settings: Settings = (),
     config: str | Path | None = None,
+    progress: Progress = silent,
 ) -> tuple[str, Player]:
     """The rig's name, and its loop, which has begun to prepare the first controller."""
     source, given = describe(rig, task), labelled(controllers) if controllers else {}
@@ -67,7 +68,7 @@ def load_player(
         seed = whole_number("seed", seed, 0, 2**32)
     for name in _on_offer(source):
         makers.setdefault(name, functools.partial(_made, source, problem, name))
-    player = Player(Session(problem, seed), makers)
+    player = Player(Session(problem, seed), makers, progress)
     player.choose(next(iter(given or player.names)))
     return source.name, player
 
@@ -125,10 +126,9 @@ def demo(
     port = whole_number("port", port, 0, 65535)
     steps = None if headless is None else whole_number("headless", headless, 1, MOST_STEPS)
     options: dict[str, Any] = {"task": task, "seed": seed, "settings": settings, "config": config}
-    name, player = load_player(rig, *controllers, **options)
+    name, player = load_player(rig, *controllers, progress=progress, **options)
     with contextlib.closing(player):
         if steps is not None:
-            progress(f"Preparing {player.awaited}")
             player.run(steps)
             return player.summary()
         with served(name, player, port) as page, contextlib.suppress(KeyboardInterrupt):

@@ -124,10 +124,13 @@ class Arms(poise.Rig):
     def scene(self, state: State) -> list[poise.Shape]:
         pose = panda.forward(np.asarray(state.joints), np)
         eye, ahead = pose.flange + cell.CAMERA_AHEAD * pose.frame[2], pose.frame[2]
-        links = pairwise([cell.PANDA_BASE, *pose.origins])
+        links, leader = pairwise([cell.PANDA_BASE, *pose.origins]), self._leader(state, np)
+        bases = (cell.UR5_BASE, cell.PANDA_BASE)
         return [
-            *(poise.Disc(x, 0.11, (0, 0, 1), "tan", x[2]) for x in (cell.UR5_BASE, cell.PANDA_BASE)),
-            *self._leader(state, np),
+            *(poise.Disc(base, 0.13, (0, 0, 1), "tan", base[2] - 0.36) for base in bases),
+            *leader,
+            *(poise.Sphere(x.end, 0.045, "steelblue") for x in leader[:3] if type(x) is poise.Rod),
+            poise.Rod(eye, eye + STAND_OFF * ahead, 0.002, "lightskyblue"),
             *(poise.Rod(*ends, 0.038, "gainsboro") for ends in links),
             *(
                 poise.Disc(pose.origins[k] + 0.055 * axis, 0.048, axis, "steelblue", 0.11)

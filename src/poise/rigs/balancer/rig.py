@@ -224,7 +224,9 @@ class Balancer(poise.Rig):
     def scene(self, state: State) -> list[poise.Shape]:
         legs, (centre, normal), (base, plate, ball) = jax.device_get(self._placed(state))
         radius = self.pivot_radius + self.crank
-        shapes: list[poise.Shape] = [poise.Disc((0, 0, -0.03), radius, colour=base, thickness=0.008)]
+        shapes: list[poise.Shape] = [
+            poise.Disc((0, 0, -0.03), radius, colour=base, thickness=0.008)
+        ]
         for (pivot, tip, joint), bearing in zip(legs, BEARINGS, strict=True):
             cos, sin = math.cos(bearing), math.sin(bearing)
             axes = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])

@@ -183,11 +183,14 @@ class TiltTable(poise.Rig):
             centre = (*board.in_metres((low + high) / 2), (bottom + top) / 2)
             return poise.Box(centre, (*(high - low) * size, top - bottom), colour=colour)
 
-        way, hole = self._way(start, math.inf, "lightsteelblue", 0.06), self.hole_size * size
+        way, hole = self._way(start, math.inf, "sandybrown", 0.06), self.hole_size * size
         return [
-            block((0, 0), np.subtract(ground.shape, 1), -0.3 * size, 0, "linen"),
+            block((0, 0), np.subtract(ground.shape, 1), -0.3 * size, 0, "wheat"),
             *[block(end, end, 0, 0.02 * size, "limegreen")] * bool(way),
-            *(block(*run, 0, 2.5 * self.radius, "slategray") for run in wall_runs(ground)),
+            *(
+                block(*run, 0, max(2 * self.radius, 0.45 * size), "slategray")
+                for run in wall_runs(ground)
+            ),
             *(
                 poise.Disc((*board.in_metres(tile), 0.01 * size), hole, colour="black")
                 for tile in np.argwhere(ground == HOLE)
@@ -202,7 +205,7 @@ class TiltTable(poise.Rig):
         east, north = np.sin(state.servos) * self.linkage_ratio
         return [
             poise.Tilt((east, north, math.sqrt(max(1 - east**2 - north**2, 0.01)))),
-            *self._way(np.nan_to_num(tile), LOOK_AHEAD, "orange", 0.08),
+            *self._way(np.nan_to_num(tile), LOOK_AHEAD, "dodgerblue", 0.09),
             poise.Sphere((*state.ball, radius), radius, "firebrick"),
         ]
 

@@ -35,7 +35,7 @@ class SwingUp(poise.Task):
     }
 
     def demo_kicks(self, rig: Pendulum) -> dict[str, Any]:
-        return {"spin": {"velocity": 1.5}}
+        return {"spin": {"velocity": 1.0}}
 
     def reward(self, rig: Pendulum, step: poise.Step) -> Any:
         angle, velocity = poise.wrap(step.before.angle), step.before.velocity

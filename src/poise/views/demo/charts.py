@@ -94,11 +94,12 @@ def strip(pictures: Mapping[str, Any]) -> np.ndarray:
 class Plots:
     """Only the plots on show are sent to the page."""
 
-    def __init__(self, gui: viser.GuiApi, session: Session, height: int) -> None:
+    def __init__(self, gui: viser.GuiApi, session: Session) -> None:
         self._session, self._shown = session, []
         self._picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), label="", visible=False)
         found = charts(session)
         usual = [chart.name for chart in found if chart.usual][:_AT_FIRST]
+        height = min(max(520 // len(usual), 110), 180)
         for chart in found:
             series = [{"label": x.label, "points": {"show": False}, **x.style} for x in chart.lines]
             options: dict[str, Any] = {

@@ -18,7 +18,8 @@ _SPEEDS = {f"{speed:g}x": speed for speed in (0.01, 0.03, 0.1, 0.25, 0.5, 1, 2, 
 _MOST_PARTS = 16
 """Of one array, for sliders."""
 _WAYS = {"-": -1, "+": 1}
-_ARROWS: tuple[Any, ...] = (("arrowleft", "arrowright"), ("arrowdown", "arrowup"))
+_KEYS = ("JL", "KI")
+"""For the first two commands, down and up. viser moves its camera by the arrows and WASD."""
 
 
 def _parts(name: str, shape: tuple[int, ...]) -> list[tuple[int, str]]:
@@ -45,11 +46,15 @@ class Controls:
     def _slider(self, dial: Dial, action: Callable[[float], Any]) -> Slider:
         return Slider(self._gui, dial, self._player.ask, action)
 
+    def _choose(self, name: str) -> None:
+        self._chosen: str | None = name
+        self._player.choose(name)
+
     def _running(self) -> None:
         gui, player, session = self._gui, self._player, self._session
         self._choice = gui.add_dropdown("Controller", player.names)
-        self._choice.on_update(self._used(player.choose))
-        self._chosen: str | None = None
+        self._choice.on_update(self._used(self._choose))
+        self._chosen = None
         speed = gui.add_dropdown("Speed", list(_SPEEDS), initial_value="1x")
         speed.on_update(self._used(lambda name: setattr(player, "speed", _SPEEDS[name])))
         actions: dict[str, Callable[[], Any]] = {
@@ -62,8 +67,8 @@ class Controls:
         self._transport = gui.add_button_group("Run", names)
         actions["Play"] = actions["Pause"]
         self._transport.on_click(self._used(lambda name: actions[name]()))
-        for name in names:
-            self._key(name[0], name, actions[name])
+        for key, name in zip(("P", "F", "R", "N"), names, strict=True):
+            self._key(key, name, actions[name])
         hint = f"End each episode when the task's time is up, by {session.task.duration:g} s."
         timed = gui.add_checkbox("Time limit", session.timed, hint=hint)
         timed.on_update(self._used(session.limit_time))
@@ -92,7 +97,7 @@ class Controls:
             self._buttons(
                 "Set to", {"Resting": lambda: player.manual.give(resting), "Safe": player.make_safe}
             )
-        for (name, index), keys in zip(self._commands, _ARROWS, strict=False):
+        for (name, index), keys in zip(self._commands, _KEYS, strict=False):
             for key, (sign, way) in zip(keys, _WAYS.items(), strict=True):
                 nudge = functools.partial(self._nudge, name, index, way)
                 self._key(key, f"{name} {index + 1} {sign}", nudge)
@@ -110,13 +115,16 @@ class Controls:
                     dial = Dial(label, session.rig.unit(quantity), low, high)
                     action = functools.partial(session.hold, name, index)
                     self._setpoints[name, index] = self._slider(dial, action)
-            button = gui.add_button("Kick", hint="In a random direction. The key is K.")
+            button = gui.add_button("Kick", hint="In a random direction. The key is T.")
             button.on_click(self._used(lambda _: kick()))
-            self._key("K", "Kick", kick)
+            self._key("T", "Kick", kick)
             for name in list(session.kicks)[:_MOST_PARTS]:
                 self._buttons(name, {s: functools.partial(kick, w, name) for s, w in _WAYS.items()})
             strength = functools.partial(setattr, self, "_strength")
             self._slider(Dial("strength", "", 0.1, 5.1), strength).show(self._strength)
+
+    def _set(self, name: str, value: float) -> None:
+        self._session.change({name: value})
 
     def _typed(self, text: str) -> None:
         with Problems() as problems:
@@ -127,12 +135,11 @@ class Controls:
         gui, session, self._dials = self._gui, self._session, {}
         for group in ("Delay and noise", "Rig", "Task"):
             own = [dial for dial in session.dials if dial.group == group]
-            opened = len(own) <= 8 and group != "Task"
+            opened = len(own) <= 10 and group != "Task"
             with gui.add_folder(group, expand_by_default=opened, visible=bool(own)):
                 for dial in own:
-                    self._dials[dial.name] = self._slider(
-                        dial, lambda value, name=dial.name: session.change({name: value})  # type: ignore[misc]
-                    )
+                    action = functools.partial(self._set, dial.name)
+                    self._dials[dial.name] = self._slider(dial, action)
         self._buttons("Parameters", {"Randomise": session.randomise, "Restore": session.restore})
         text = gui.add_text("Type", "", hint="KEY=VALUE as for --set, to go beyond a slider.")
         gui.add_button("Set").on_click(self._used(lambda _: self._typed(text.value)))

@@ -125,4 +125,6 @@ def kicks(rig: Rig, task: Task) -> Mapping[str, Mapping[str, np.ndarray]]:
 
     with users_code(place_of(type(task).demo_kicks)):
         given = task.demo_kicks(rig) or _derived_kicks(rig, task)
-        return {str(label): {n: added(n, x) for n, x in one.items()} for label, one in given.items()}
+        return {
+            str(label): {n: added(n, x) for n, x in one.items()} for label, one in given.items()
+        }

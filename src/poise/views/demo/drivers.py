@@ -69,6 +69,10 @@ class ManualDriver(Driver):
         )
 
 
+def _plain(values: Signals) -> Signals:
+    return {name: np.array(x) if x.ndim else float(x) for name, x in values.items()}
+
+
 class HostDriver(ManualDriver):
     """Plain Python decides, between calls of the program that manual control uses."""
 
@@ -85,8 +89,7 @@ class HostDriver(ManualDriver):
     def compile(self, plant: Plant, world: World) -> None:
         super().compile(plant, world)
         sensed(plant, world)
-        rig = plant.rig
-        self._limits = {name: tuple(map(float, rig.limits(name))) for name in rig.actuators}
+        whole_briefing(plant, world.seed)
 
     def run(self, plant: Plant, world: World, count: int) -> tuple[World, Stretch]:
         if self._host is None:
@@ -94,13 +97,12 @@ class HostDriver(ManualDriver):
             if hasattr(self._host, BRIEFING):
                 setattr(self._host, BRIEFING, jax.device_get(whole_briefing(plant, world.seed)))
             self._host.reset()
-        signals = {n: np.array(x) if x.ndim else float(x) for n, x in sensed(plant, world).items()}
-        wanted = self._host.step(**signals)
-        commands = {name: limited(name, wanted[name], *span) for name, span in self._limits.items()}
-        shapes = self.controller.commands
-        self.give({name: np.broadcast_to(x, shapes[name].shape) for name, x in commands.items()})
         if hasattr(self._host, "applied"):
-            self._host.applied = commands
+            self._host.applied = _plain(world.applied)
+        wanted = self._host.step(**_plain(sensed(plant, world)))
+        for name, last in self.controller.commands.items():
+            finite = limited(name, wanted[name], -np.inf, np.inf)  # the plant has the limits
+            self.give({name: np.broadcast_to(finite, last.shape)})
         return super().run(plant, world, count)
 
 

@@ -51,7 +51,7 @@ class Page:
             self._trouble = f"The scene cannot be drawn: {error}"
         panel = gui.add_panel()
         with panel.add_tab("Signals"):
-            self._plots = Plots(gui, session, 120 if self._stage else 170)
+            self._plots = Plots(gui, session)
         self._plots.on_choice(on_use(player.ask, lambda _: None))
         panel.dock_left()
         panel.set_width(340 if self._stage else 800)
@@ -80,7 +80,7 @@ class Page:
     def _draw_status(self) -> None:
         player, session = self._player, self._session
         digits = max(1, math.ceil(-math.log10(session.plant.period) - 1e-6))
-        parts = [f"{session.task.demo_episode} {session.episodes}", f"{session.time:.{digits}f} s"]
+        parts = [f"{session.task.demo_episode} {session.number}", f"{session.time:.{digits}f} s"]
         parts = [*filter(None, [player.current]), *parts, self._state_in_words()]
         parts += [f"preparing {player.awaited}"] * bool(player.awaited)
         message = "\n".join(filter(None, [player.message, self._trouble]))
@@ -99,6 +99,15 @@ class Page:
         self._controls.draw(self._targets)
         self._draw_status()
 
+    def _draw_scene(self, stage: Stage) -> None:
+        before, self._trouble = self._trouble, None
+        try:
+            stage.draw(self._session.state(self._player.lead), self._targets)
+        except InputError as error:
+            self._trouble = f"The scene is stuck: {error}"
+        if self._trouble != before:
+            self._draw_status()
+
     def draw(self) -> None:
         changes, now = self._player.changes, time.monotonic()
         with self._server.atomic():
@@ -108,19 +117,14 @@ class Page:
                 self._drawn = -1
             if changes != self._drawn and self._stage:
                 self._drawn = changes
-                try:
-                    self._stage.draw(self._session.state(self._player.lead), self._targets)
-                except InputError as error:
-                    self._trouble, self._panels_drawn = f"The scene is stuck: {error}", changes - 1
-                else:
-                    self._trouble = None
+                self._draw_scene(self._stage)
         self._server.flush()
 
     def play(self, stop: threading.Event) -> None:
         """Run until told to stop. While no tab is open, the simulation goes on undrawn."""
         last = time.monotonic()
         while not stop.wait(max(last + FRAME - time.monotonic(), 0.001)):
-            elapsed, last = time.monotonic() - last, time.monotonic()
-            self._player.turn(elapsed)
+            before, last = last, time.monotonic()
+            self._player.turn(last - before)
             if self._server.get_clients():
                 self.draw()

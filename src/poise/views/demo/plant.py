@@ -17,7 +17,8 @@ from poise.core.simulator import Simulator, World
 MOST_DECISIONS = 256
 """In one call."""
 ENDINGS = (None, "diverged", "failed", "finished", "timed out")
-_NEVER = 2**30
+_MOST_TICKS = 2**30
+"""In an episode with no time limit, whose ticks must still be counted in 32 bits."""
 
 
 class Plant(Simulator):
@@ -96,8 +97,8 @@ def stretch(
         )
 
     world = plant.present(world)
-    left = plant.decisions_allowed(world) - world.tick // plant.stride
-    slot = Slot(world, memory, jnp.where(plant.timed, left, _NEVER), jnp.zeros((), bool))
+    allowed = jnp.where(plant.timed, plant.decisions_allowed(world), _MOST_TICKS // plant.stride)
+    slot = Slot(world, memory, allowed - world.tick // plant.stride, jnp.zeros((), bool))
     rows = jnp.zeros((MOST_DECISIONS, size_of(plant.channels)))
     blank = Stretch(jnp.int32(0), jnp.int32(0), rows, {n: jnp.zeros(s) for n, s in plant.cameras})
     slot, done = jax.lax.while_loop(

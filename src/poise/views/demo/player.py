@@ -32,8 +32,14 @@ def _reason(error: BaseException) -> str:
 class Player:
     """Only one thread may call it, except for `ask`."""
 
-    def __init__(self, session: Session, makers: Mapping[str, Callable[[], Entrant]]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        makers: Mapping[str, Callable[[], Entrant]],
+        progress: Callable[[str], None],
+    ) -> None:
         self.session, self._makers, self.names = session, makers, [*makers, MANUAL]
+        self._progress = progress
         self.manual = ManualDriver(session.problem.simulator.rest.command)
         self.current: str | None = None
         self.awaited: str | None = None
@@ -66,17 +72,22 @@ class Player:
         driver.compile(session.plant_for(driver), session.world)
         return driver
 
-    def choose(self, name: str) -> None:
-        """The present controller carries on until this one is ready."""
-        self.awaited = name
+    def _driver(self, name: str) -> Future[Driver]:
         if name not in self._drivers:
             self._drivers[name] = self.worker.submit(self._prepared, name)
+        return self._drivers[name]
+
+    def choose(self, name: str) -> None:
+        """The present controller carries on until this one is ready."""
+        self._driver(name)
+        self.awaited = name
+        self._progress(f"Preparing {name}")
 
     def _hand_over(self) -> None:
         name, session = self.awaited, self.session
         assert name is not None
         self.awaited, self.changes = None, self.changes + 1
-        if error := self._drivers[name].exception():
+        if error := self._driver(name).exception():
             self._give_up(name, error)
             return
         if name == MANUAL and session.driver:  # from where the controller left off
@@ -85,6 +96,7 @@ class Player:
             self.manual.give(session.problem.simulator.rest.command | applied)
         session.use(self._drivers[name].result(), home=name != MANUAL)
         self.current = name
+        self._progress(f"Running {name}")
 
     def _give_up(self, name: str, error: BaseException) -> None:
         """Choosing it again makes it afresh, so a mended file gets another try."""
@@ -93,7 +105,7 @@ class Player:
         if self.session.driver is None and name != MANUAL:
             self.paused = True
             self.make_safe()
-            self.choose(self.awaited or MANUAL)
+            self.awaited = self.awaited or MANUAL
 
     def make_safe(self) -> None:
         """Set the manual commands to those for after a fault."""
@@ -135,7 +147,7 @@ class Player:
         while not self._asked.empty():
             self.message = None
             self._do(self._asked.get())
-        if self.awaited and self._drivers[self.awaited].done():
+        if self.awaited and self._driver(self.awaited).done():
             self._hand_over()
         session = self.session
         if self.paused or not session.driver:
@@ -155,7 +167,8 @@ class Player:
 
     def run(self, steps: int) -> None:
         """That many decisions with no clock, or as many as the controller gets through."""
-        self._hand_over()
+        if self.awaited:
+            self._hand_over()
         session, last = self.session, self.session.record.steps + steps
         while session.driver and session.record.steps < last:
             if session.ending:

@@ -26,11 +26,7 @@ from poise.views.demo.record import Record
 def _depth(rig: Rig, ranges: Mapping[str, Range]) -> int:
     """Ticks to keep: for these delays with a controller of any period, and to draw a decision."""
     slowest = max(rig.effects(name).period or 0.0 for name in rig.sensors)
-    spare = round(max(slowest, rig.decision_period) / rig.period)
-    try:
-        return depth_needed(rig, ranges, 1) + min(spare, MAX_DELAY_TICKS)
-    except InputError:  # the far end of a slider is then refused, and not the whole rig
-        return MAX_DELAY_TICKS + 1
+    return depth_needed(rig, ranges, 1) + round(max(slowest, rig.decision_period) / rig.period)
 
 
 class Session:
@@ -41,16 +37,20 @@ class Session:
         self.dials, self.setpoints = dials(problem), setpoints(problem)
         self.record, self._generator = Record(problem), host_generator(seed, "demo")
         self.driver: Driver | None = None
-        self.episodes = self._number = 0
+        self.episodes = self.number = 0
+        """How many have begun, and how many of those were new."""
         self.rig, self.task = with_noise(base.rig), base.task
         self._declared = self.values
         self.held = {n: np.full(problem.signals[n], np.nan, np.float32) for n in self.setpoints}
         # Tables may be only as long as an episode. Any other task can go on for ever.
         self.timed = type(self.task).prepare is not Task.prepare
         cameras = [name for name, sensor in self.rig.sensors.items() if sensor.image]
-        self.plant = dataclasses.replace(
-            Plant(self.rig, self.task, {}, base.rest, {}, base.stride, base.depth),
-            depth=_depth(self.rig, {one.name: (one.low, one.high) for one in self.dials}),
+        try:
+            depth = _depth(self.rig, {one.name: (one.low, one.high) for one in self.dials})
+        except InputError:  # the far end of a slider is then refused, and not the whole rig
+            depth = MAX_DELAY_TICKS + _depth(self.rig, {})
+        self.plant = Plant(
+            *(self.rig, self.task, {}, base.rest, {}, base.stride, depth),
             channels=self.record.channels,
             cameras=tuple((name, problem.signals[name]) for name in cameras),
         )
@@ -82,8 +82,8 @@ class Session:
 
     def begin(self, *, new: bool) -> None:
         """Start a `new` episode, with its own start, noise and tables, or else the same again."""
-        self._number += new
-        seeds = episode_seeds(self._seed, f"demo {self._number}", 1)
+        self.number += new
+        seeds = episode_seeds(self._seed, f"demo {self.number}", 1)
         source = dataclasses.replace(self.plant, rig=self.rig, task=self.task)
         pool = jax.device_put(source.tables_for(seeds))
         self.rig, self.task = dataclasses.replace(source, pool=pool).parts({}, 0)
@@ -154,11 +154,9 @@ class Session:
                         problems.add(f"{name} cannot change like that while it runs. Use --set.")
         with Problems() as problems:
             verify_values(rig, task, problems)
-        if depth_needed(rig, {}, 1) > self.plant.depth:
-            longest = (self.plant.depth - 1) * rig.period
-            raise InputError(f"This demo keeps only {longest:g} s of delay. Use --set for more.")
-        self.rig, self.task = rig, task
-        self.kicks = kicks(rig, task)
+        if _depth(rig, {}) > self.plant.depth:
+            raise InputError("That is more delay than the sliders allow for. Use --set.")
+        self.kicks, self.rig, self.task = kicks(rig, task), rig, task
         self._refresh()
 
     def randomise(self) -> None:

@@ -41,10 +41,9 @@ class Slider:
         ends = self._rounded(dial.low), self._rounded(dial.high)
 
         def moved(value: float) -> None:
-            if not math.isfinite(value):
-                raise ValueError(f"{dial.name} must be a number.")
-            self._shown = value
-            action(min(max(value / self._factor, dial.low), dial.high))
+            if ends[0] <= value <= ends[1]:  # a number half typed may not be
+                self._shown = value
+                action(min(max(value / self._factor, dial.low), dial.high))
 
         label = f"{dial.name} ({unit})" if unit else dial.name
         self._handle = gui.add_slider(label, *ends, 10.0**-self._digits, ends[0], marks=())

@@ -121,5 +121,5 @@ def scene_of(rig: Rig, method: str, *arguments: Any) -> Scene:
 
 def outer_points(solids: Iterable[Solid]) -> np.ndarray:
     """Some points on the surface of each, enough to frame them by."""
-    some = {name: vertices[:: 1 + len(vertices) // 40] for name, (vertices, _) in MESHES.items()}
+    some = {name: vertices[:: 1 if name == "box" else 5] for name, (vertices, _) in MESHES.items()}
     return np.vstack([x.centre + some[x.mesh] * x.size @ x.axes for x in solids])

@@ -16,9 +16,9 @@ from poise.views.drawing import roaming
 
 _EYES = {
     "front": (0.5, -1.0, 0.28),
-    "side": (0.55, 1.0, 0.42),
+    "side": (0.85, 1.0, 0.45),
     "above": (0.35, -1.0, 0.5),
-    "top": (0.12, -0.7, 1.0),
+    "top": (0.1, -0.55, 1.0),
 }
 _FIELD_OF_VIEW, _ASPECT = 0.55, 0.85
 _SIZE = 5.0
@@ -68,7 +68,7 @@ class Stage:
         camera.position = middle + eye * max(_distance(points - middle, eye), 1.0)
         scene.configure_environment_map(None)
         scene.configure_default_lights(enabled=False)
-        scene.add_light_ambient("/ambient", intensity=0.9)
+        scene.add_light_ambient("/ambient", intensity=1.15)
         scene.add_light_directional("/fill", intensity=1.1, position=tuple(eye * (-1, 1, 1)))
         sun = tuple(eye * (1.6, 0.5, 0) + (0, 0, 1.3))
         scene.add_light_directional("/sun", intensity=2.1, cast_shadow=True, position=sun)
@@ -145,8 +145,8 @@ class Stage:
         """`targets` holds the value of each setpoint."""
         session, rig = self._session, self._session.rig
         if rig is not self._rig:
-            self._rig = rig
             self._show("backdrop", scene_of(rig, "backdrop").solids)
+            self._rig = rig
         if session.episodes != self._episode:
             self._episode = session.episodes
             self._trails.clear()
