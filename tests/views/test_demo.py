@@ -206,6 +206,21 @@ def test_a_new_controller_finds_an_actuator_that_counts_at_home_and_decides_in_s
     assert player.session.world.drives["force"]["position"] == 0
 
 
+def test_a_policy_shows_the_picture_that_its_network_gets():
+    class Dot(poise.Features):
+        def step(self, memory, signals, applied):
+            return memory, signals["position"][None]
+
+        def image(self, memory, signals):
+            return np.eye(4, dtype=np.float32)[..., None] * signals["target"]
+
+    plan = poise.PolicyPlan(features=lambda problem, teacher: Dot(), convolutions=((1, 2, 2),))
+    player = playing(plan.build(poise.Problem(Cart(), Park()), None, np.random.default_rng(0)))
+    player.session.hold("target", 0, 0.2)
+    player.run(1)
+    assert player.session.driver.image()[..., 0] == pytest.approx(0.2 * np.eye(4))
+
+
 def test_headless_prints_a_summary_and_says_where_a_controller_raised(cli, root):
     rig = root / "examples/ball_and_beam.py"
     status, output, _ = cli("demo", rig, "manual", "--headless", 40, "--json", "--seed", 1)

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import io
+import re
 import socket
 import time
 from urllib.parse import urlsplit
@@ -119,7 +120,8 @@ def test_the_pendulum_is_drawn_and_spins_when_kicked(browser):
     with opened(browser, "pendulum", "manual", settings={"gravity": 1e-6}) as (tab, player):
         speed = float(player.session.state().velocity)
         tab.press("+", row="spin")
-        tab.step(player, 2)
+        tab.step(player)
+        tab.page.keyboard.press("f")
         tab.plotted("velocity (rad/s)", f"Math.abs(x - {speed + 1}) < 1e-3")
         expect(tab.status).to_contain_text("0.10 s")
 
@@ -215,6 +217,19 @@ def test_a_rig_with_no_scene_outlives_a_controller_that_raises_and_text_stays_te
         start = player.session.state().position
         tab.press("Play")
         tab.plotted("position (m)", f"x > {start + 0.02}")
+
+
+def test_ctrl_c_ends_it_with_a_summary_and_frees_the_port():
+    ports = []
+
+    def interrupt(line):
+        if found := re.search(r"http://127\.0\.0\.1:(\d+)", line):
+            ports.append(int(found[1]))
+            raise KeyboardInterrupt
+
+    summary = poise.api.demo(Cart, "manual", task=Park, port=0, browser=False, progress=interrupt)
+    assert (summary.episodes, summary.error) == (1, None)
+    socket.create_server(("127.0.0.1", *ports)).close()
 
 
 @pytest.fixture(scope="module")

@@ -54,8 +54,7 @@ class Maglev(poise.Rig):
             current=(voltage - self.resistance * state.current) / self.inductance,
         )
 
-    def scene(self, state: State) -> list[poise.Shape]:
-        radius = 0.0085
+    def backdrop(self) -> list[poise.Shape]:
         return [
             poise.Box((0, 0.006, -0.038), (0.044, 0.048, 0.004), colour="tan"),
             poise.Box((0, 0.024, -0.006), (0.012, 0.004, 0.060), colour="lightslategray"),
@@ -64,5 +63,8 @@ class Maglev(poise.Rig):
             poise.Disc((0, 0, 0.0205), 0.0125, colour="chocolate", thickness=0.016),
             poise.Disc((0, 0, 0.022), 0.014, colour="dimgray", thickness=0.0015),
             poise.Box((0, 0.010, 0.024), (0.012, 0.032, 0.004), colour="lightslategray"),
-            poise.Sphere((0, -state.gap - radius), radius, colour="steelblue"),
         ]
+
+    def scene(self, state: State) -> list[poise.Shape]:
+        radius = 0.0085
+        return [poise.Sphere((0, -state.gap - radius), radius, colour="steelblue")]

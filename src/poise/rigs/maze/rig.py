@@ -188,7 +188,7 @@ class TiltTable(poise.Rig):
             block((0, 0), np.subtract(ground.shape, 1), -0.3 * size, 0, "wheat"),
             *[block(end, end, 0, 0.02 * size, "limegreen")] * bool(way),
             *(
-                block(*run, 0, max(2 * self.radius, 0.45 * size), "slategray")
+                block(*run, 0, max(2 * self.radius, 0.28 * size), "slategray")
                 for run in wall_runs(ground)
             ),
             *(

@@ -46,14 +46,19 @@ class Pendulum(poise.Rig):
         velocity = jnp.clip(velocity, -self.max_speed, self.max_speed)
         return self.State(angle=state.angle + velocity * self.period, velocity=velocity)
 
+    def backdrop(self) -> list[poise.Shape]:
+        size = self.length
+        foot, top = size * np.array([[0, 0.26, -1.17], [0, 0.26, 0]])
+        return [
+            poise.Box(size * np.array([0, 0.2, -1.2]), size * np.array([0.8, 0.6, 0.06]), 0, "tan"),
+            poise.Rod(foot, top, 0.04 * size, "lightslategray"),
+            poise.Disc((0, 0.1 * size, 0), 0.13 * size, (0, -1, 0), "steelblue", 0.3 * size),
+        ]
+
     def scene(self, state: State) -> list[poise.Shape]:
         size = self.length
         tip = (-size * math.sin(state.angle), size * math.cos(state.angle))
-        behind, front = (0, 0.26 * size, 0), (0, -1, 0)
         return [
-            poise.Box(size * np.array([0, 0.2, -1.2]), size * np.array([0.8, 0.6, 0.06]), 0, "tan"),
-            poise.Rod(size * np.array([0, 0.26, -1.17]), behind, 0.04 * size, "lightslategray"),
-            poise.Disc((0, 0.1 * size, 0), 0.13 * size, front, "steelblue", 0.3 * size),
             poise.Rod((0, 0), tip, 0.06 * size, colour="tomato"),
-            poise.Disc((0, -0.07 * size, 0), 0.035 * size, front, "dimgray", 0.17 * size),
+            poise.Rod((0, -0.04 * size, 0), (0, 0.1 * size, 0), 0.035 * size, "dimgray"),
         ]

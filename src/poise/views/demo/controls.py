@@ -10,7 +10,7 @@ import viser
 
 from poise.core.errors import Problems
 from poise.core.settings import pairs
-from poise.views.demo.dials import Dial
+from poise.views.demo.dials import FAULTS, Dial
 from poise.views.demo.player import MANUAL, Player
 from poise.views.demo.sliders import Slider, on_use
 
@@ -52,7 +52,7 @@ class Controls:
 
     def _running(self) -> None:
         gui, player, session = self._gui, self._player, self._session
-        self._choice = gui.add_dropdown("Controller", player.names)
+        self._choice: Any = gui.add_dropdown("Controller", player.names)
         self._choice.on_update(self._used(self._choose))
         self._chosen = None
         speed = gui.add_dropdown("Speed", list(_SPEEDS), initial_value="1x")
@@ -121,7 +121,7 @@ class Controls:
             for name in list(session.kicks)[:_MOST_PARTS]:
                 self._buttons(name, {s: functools.partial(kick, w, name) for s, w in _WAYS.items()})
             strength = functools.partial(setattr, self, "_strength")
-            self._slider(Dial("strength", "", 0.1, 5.1), strength).show(self._strength)
+            self._slider(Dial("strength", "", 0.1, 5.0), strength).show(self._strength)
 
     def _set(self, name: str, value: float) -> None:
         self._session.change({name: value})
@@ -133,7 +133,7 @@ class Controls:
 
     def _parameters(self) -> None:
         gui, session, self._dials = self._gui, self._session, {}
-        for group in ("Delay and noise", "Rig", "Task"):
+        for group in (FAULTS, "Rig", "Task"):
             own = [dial for dial in session.dials if dial.group == group]
             opened = len(own) <= 10 and group != "Task"
             with gui.add_folder(group, expand_by_default=opened, visible=bool(own)):

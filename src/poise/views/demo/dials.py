@@ -12,6 +12,10 @@ from poise.core.parameters import Parameter, Range
 from poise.core.rig import Rig
 from poise.core.task import Task
 
+FAULTS = "Delay and noise"
+"""The group of dials for these effects."""
+_EFFECTS = {"noise", "resolution", "delay", "jitter", "dropout"}
+_EFFECTS |= {"dead_band", "stiction", "backlash", "lag"}
 _UNKNOWN_SIZE = 0.1
 """In SI units, where the description gives nothing to go by."""
 
@@ -35,12 +39,12 @@ def with_noise(rig: Rig) -> Rig:
     return rig.replace({f"{n}.noise": 0.0 for n in rig.sensors if rig.effects(n).noise is None})
 
 
-def _span(problem: Problem, declared: Parameter, value: float, is_effect: bool) -> Range:
+def _span(problem: Problem, declared: Parameter, value: float, is_fault: bool) -> Range:
     task, (signal, _, effect) = problem.task, declared.name.partition(".")
     low, high = problem.ranges.get(declared.name, (value, value))
     if declared.name == "delay":
         return 0.0, max(problem.rig.longest_delay, high, value)
-    if is_effect and max(value, high) > 0:
+    if is_fault and max(value, high) > 0:
         return 0.0, 5 * max(value, high)
     if low < high:
         low, high, extra = min(low, value), max(high, value), (high - low) / 2
@@ -54,20 +58,20 @@ def _span(problem: Problem, declared: Parameter, value: float, is_effect: bool) 
 
 
 def dials(problem: Problem) -> list[Dial]:
-    """One for each number of the rig and the task that is neither structure nor a goal."""
-    found = []
-    for holder, group in ((with_noise(problem.rig), "Rig"), (problem.task, "Task")):
+    """One for each number of the rig and the task, but for structure, goals and sensors' ranges."""
+    found, rig = [], with_noise(problem.rig)
+    for holder, group in ((rig, "Rig"), (problem.task, "Task")):
         for name, declared in holder.parameters.items():
             value, (owner, _, effect) = holder.values[name], name.partition(".")
             judges = name == "settle_by" or owner in problem.task.goals
-            if declared.static or value is None or judges or effect == "period":
+            fixed = effect in ("low", "high", "period") and (owner in rig.sensors or not value)
+            if declared.static or value is None or judges or fixed:
                 continue
-            is_effect = name == "delay" or effect not in ("", "low", "high", "limit")
-            low, high = _span(problem, declared, value, is_effect and "limit" not in effect)
+            is_fault = name == "delay" or effect in _EFFECTS
+            low, high = _span(problem, declared, value, is_fault)
             low, high = max(low, declared.low), min(high, declared.high)
             if low < high:
-                kind = "Delay and noise" if is_effect and "limit" not in effect else group
-                found.append(Dial(name, declared.unit, low, high, kind))
+                found.append(Dial(name, declared.unit, low, high, FAULTS if is_fault else group))
     return found
 
 
@@ -80,9 +84,11 @@ def setpoints(problem: Problem) -> dict[str, Setpoint]:
             (low, high), variable = goal.between, rig.State.variables.get(goal.quantity)
             extra = max((high - low) / 2, task.tolerance(name))
             least, most = (variable.low, variable.high) if variable else (-math.inf, math.inf)
-            low = min(low - extra, task.values[name]), (low + 3 * least) / 4
-            high = max(high + extra, task.values[name]), (high + 3 * most) / 4
-            found[name] = Setpoint(goal.quantity, max(low), min(high))
+            found[name] = Setpoint(
+                goal.quantity,
+                max(min(low - extra, task.values[name]), (low + 3 * least) / 4),
+                min(max(high + extra, task.values[name]), (high + 3 * most) / 4),
+            )
     quantities = rig.State.variables | rig.sensors
     with users_code(place_of(type(task).demo_setpoints)):
         for name, (quantity, low, high) in task.demo_setpoints(problem.example).items():
@@ -99,7 +105,7 @@ def setpoints(problem: Problem) -> dict[str, Setpoint]:
 def _derived_kicks(rig: Rig, task: Task) -> dict[str, dict[str, Any]]:
     """A speed that covers a goal's tolerance in a hundredth of an episode; for a goal without
     one, a jump of five tolerances; and without goals, a nudge to each variable."""
-    variables, sizes = rig.State.variables, {}
+    variables, sizes = rig.State.variables, dict[str, float]()
     for name, goal in task.goals.items():
         speeds = [n for n, one in variables.items() if one.unit == f"{rig.unit(goal.quantity)}/s"]
         sizes |= dict.fromkeys(speeds, 100 * task.tolerance(name) / task.duration)

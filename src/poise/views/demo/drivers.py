@@ -1,6 +1,5 @@
 """Whoever gives the commands: a compiled controller, one in plain Python, or a person."""
 
-import dataclasses
 from typing import Any
 
 import jax
@@ -63,14 +62,13 @@ class ManualDriver(Driver):
 
     def give(self, commands: Signals) -> None:
         """Change some of the commands."""
-        given = {name: np.asarray(value, np.float32) for name, value in commands.items()}
-        self.controller = dataclasses.replace(
-            self.controller, commands=self.controller.commands | given
-        )
+        for name, value in commands.items():  # in place: this may run a thousand times a second
+            self.controller.commands[name] = np.asarray(value, np.float32)
 
 
 def _plain(values: Signals) -> Signals:
-    return {name: np.array(x) if x.ndim else float(x) for name, x in values.items()}
+    arrays = zip(values, map(np.array, values.values()), strict=True)
+    return {name: x if x.ndim else float(x) for name, x in arrays}
 
 
 class HostDriver(ManualDriver):

@@ -77,8 +77,15 @@ class Session:
     def _refresh(self) -> None:
         """Put what has been set into the plant. Arrays cross into compiled code fastest."""
         ranges = {name: (np.float32(self.values[name]),) * 2 for name in self.problem.ranges}
-        changes = {"rig": self.rig, "task": self.task, "held": self.held, "timed": self.timed}
-        self.plant = jax.device_put(dataclasses.replace(self.plant, ranges=ranges, **changes))
+        plant = dataclasses.replace(
+            self.plant,
+            rig=self.rig,
+            task=self.task,
+            ranges=ranges,
+            held=self.held,
+            timed=self.timed,
+        )
+        self.plant = jax.device_put(plant)
 
     def begin(self, *, new: bool) -> None:
         """Start a `new` episode, with its own start, noise and tables, or else the same again."""
@@ -117,8 +124,9 @@ class Session:
         """Take up to `count` decisions in one call, and return how many."""
         assert self.driver is not None
         self.world, done = self.driver.run(self.plant, self.world, min(count, self.driver.most))
-        count, self.frames, self.ending = int(done.count), done.frames, ENDINGS[int(done.ending)]
-        self.record.add(np.asarray(done.rows)[:count], self.plant.period)
+        taken, ending, rows = map(np.asarray, done[:3])
+        count, self.frames, self.ending = int(taken), done.frames, ENDINGS[ending]
+        self.record.add(rows[:count], self.plant.period)
         if self.ending:
             self.record.endings[self.ending] += 1
         return count

@@ -46,7 +46,7 @@ class Slider:
                 action(min(max(value / self._factor, dial.low), dial.high))
 
         label = f"{dial.name} ({unit})" if unit else dial.name
-        self._handle = gui.add_slider(label, *ends, 10.0**-self._digits, ends[0], marks=())
+        self._handle: Any = gui.add_slider(label, *ends, 10.0**-self._digits, ends[0], marks=())
         self._handle.on_update(on_use(ask, moved))
 
     def _rounded(self, value: float) -> float:

@@ -95,7 +95,7 @@ class Stage:
             if not own:
                 continue
             _, centres, axes, sizes, colours, _ = map(np.array, zip(*own, strict=True))
-            values = {
+            values: dict[str, Any] = {
                 "batched_positions": np.float32(centres * self._scale),
                 "batched_wxyzs": np.float32(_quaternions(axes)),
                 "batched_scales": np.float32(np.maximum(sizes * self._scale, 1e-5)),
@@ -105,10 +105,9 @@ class Stage:
                 for key, value in values.items():
                     setattr(batch, key, value)
             else:
-                looks = {"opacity": 0.35 if clear else None, "cast_shadow": not clear}
-                self._batches[name] = self._scene.add_batched_meshes_simple(
-                    name, *MESHES[mesh], lod="off", **looks, **values
-                )
+                values |= {"opacity": 0.35 if clear else None, "cast_shadow": not clear}
+                values |= {"vertices": MESHES[mesh][0], "faces": MESHES[mesh][1], "lod": "off"}
+                self._batches[name] = self._scene.add_batched_meshes_simple(name, **values)
 
     def _ghosts(self, state: Any, targets: dict[str, Any]) -> list[Solid]:
         """In glass, where the shapes that a setpoint moves would be if the goals were met."""
