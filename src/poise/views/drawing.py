@@ -106,14 +106,12 @@ def trails(rig: Rig, states: Sequence[Any]) -> list[Outline]:
 
 def roaming(state: Any) -> Iterator[Any]:
     """Copies of a state, spread over wherever its limits and angles let it go."""
-    generator = np.random.default_rng(0)
-
-    def anywhere(name: str, one: Any) -> Any:
-        low, high = (-np.pi, np.pi) if one.wraps else (one.low, one.high)
-        return generator.uniform(low, high, one.shape) if np.isfinite(high - low) else state[name]
-
-    for _ in range(64):
-        yield state.replace(**{name: anywhere(name, one) for name, one in state.variables.items()})
+    generator, variables = np.random.default_rng(0), state.variables.items()
+    spans = {n: (-np.pi, np.pi) if one.wraps else (one.low, one.high) for n, one in variables}
+    spans = {name: span for name, span in spans.items() if np.isfinite(span).all()}
+    for _ in range(64 if spans else 1):
+        drawn = {n: generator.uniform(*span, state.variables[n].shape) for n, span in spans.items()}
+        yield state.replace(**drawn)
 
 
 def extent(scenes: Iterable[Sequence[Outline]]) -> np.ndarray:

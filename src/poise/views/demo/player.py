@@ -50,7 +50,7 @@ class Player:
         self.paused, self.speed = False, 1.0
         self.changes = 0
         """A count that rises whenever there is something new to show."""
-        self.worker = ThreadPoolExecutor(1, "poise-demo")
+        self.worker = ThreadPoolExecutor(2, "poise-demo")  # so that a long design blocks no other
         self._drivers: dict[str, Future[Driver]] = {}
         self._asked: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
         self._owed = self._lingered = 0.0
