@@ -18,6 +18,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 from browsing import chromium
 
 RIGS = ["pendulum", "maglev", "balancer", "maze", "arms"]
+EXAMPLE = "examples/cart_pole.py"
 SECONDS = 10
 
 
@@ -38,7 +39,7 @@ def started(rig):
     command = [sys.executable, "-m", "poise", "demo", rig, "--no-browser", "--port", "0"]
     began, found = time.monotonic(), {}
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **pipes) as process:
+    with subprocess.Popen(command, cwd=ROOT, **pipes) as process:
         for line in process.stderr:
             found |= {x: time.monotonic() - began for x in ("http://", "Running") if x in line}
             if len(found) == 2:
@@ -49,7 +50,7 @@ def started(rig):
 
 def start():
     heading("Start, in seconds; run this twice for a warm cache", "Rig", "Page", "Running")
-    for rig in RIGS:
+    for rig in (*RIGS, EXAMPLE):
         row(rig, *(f"{seconds:.1f}" for seconds in started(rig)))
 
 
