@@ -58,17 +58,24 @@ SAVED = {
     "quoted decimal commas": ['"' + x.replace(".", ",") + '"' for x in table(by='","')],
     "a title, padded": ["Run 3,,", ",,", *table(), ",,", "Notes: cold coil,,"],
     "capitals, and a separator at the end": [x + "," for x in table(("TIME", " Gap", "Voltage "))],
-    "units in the headings": table(("t [ms]", "Gap (mm)", "voltage_V"), [(a[0], b[1], b[2]) for a, b in zip(scaled(0, 1e3), scaled(1, 1e3), strict=True)]),
+    "units in the headings": table(
+        ("t [ms]", "Gap (mm)", "voltage_V"),
+        [(a[0], b[1], b[2]) for a, b in zip(scaled(0, 1e3), scaled(1, 1e3), strict=True)],
+    ),
     "a row of units": table(rows=[("s", "mm", "V"), *scaled(1, 1e3)]),
     "a board's millis": table(("millis", "gap", "voltage"), scaled(0, 1e3, 0)),
     "headings in a comment": ["# a b c", "# Columns: t gap voltage", "#", *table((), by="\t")],
     "a column of text": table(("time", "gap", "voltage", "mode"), [(*x, "run") for x in ROWS]),
     "the plotter's labels": ["ready", *(f"time:{t}, gap:{gap} voltage={v}" for t, gap, v in ROWS)],
     "a monitor's prefix": [f"12:00:0{k // 20}.{k % 20:03d} -> {x}" for k, x in enumerate(table())],
-    "times of day": table(rows=[(f"2027-01-02 23:59:{30 + float(x[0]):.2f}", *x[1:]) for x in ROWS]),
+    "times of day": table(
+        rows=[(f"2027-01-02 23:59:{30 + float(x[0]):.2f}", *x[1:]) for x in ROWS]
+    ),
     "newest first": table(rows=ROWS[::-1]),
-    "one period for all": table(("Ts", "gap", "voltage"), [("" if k else "0.01", *x[1:]) for k, x in enumerate(ROWS)]),
-}  # fmt: skip
+    "one period for all": table(
+        ("Ts", "gap", "voltage"), [("" if k else "0.01", *x[1:]) for k, x in enumerate(ROWS)]
+    ),
+}
 
 
 @pytest.mark.parametrize("way", SAVED)

@@ -1,4 +1,4 @@
-"""A levitator whose values are hidden: from a bad run, through experiments, to a model that fits."""
+"""A levitator whose values are hidden: from a bad run, through experiments, to a good model."""
 
 import json
 from pathlib import Path

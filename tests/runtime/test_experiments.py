@@ -60,7 +60,8 @@ def test_a_ramp_stops_when_the_reading_jumps_and_logs_what_was_held():
 def test_on_a_real_rig_each_trial_waits_for_the_user_with_the_actuators_safe():
     make_bundle(bench=BENCH, period=0.02)
     device, asked = Scripted(np.sin), []
-    tables = '[experiments.mine]\nkind = "steps"\nsize = 0.3\nseconds = 0.2\ndwell = 0.02\nheld = {gap = [1, 2]}'
+    tables = '[experiments.mine]\nkind = "steps"\nsize = 0.3\nseconds = 0.2\ndwell = 0.02'
+    tables += "\nheld = {gap = [1, 2]}"
     tables += "\n[safety]\nlate_steps = 1000\nhung = 60"
     options = {"tables": tables, "experiment": "mine", "clock": "real"}
     with pytest.raises(Fault, match="Use a terminal"):

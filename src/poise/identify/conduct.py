@@ -182,7 +182,8 @@ def _strays(manifest: Mapping[str, Any], log: Log) -> Iterator[tuple[str, float,
             continue
         values = _column(log.stretches, name).reshape(len(times), -1)
         if name in manifest["detectors"] and (lost := np.isnan(values).any(axis=1)).any():
-            text = f"{name} was lost from view in {lost.mean():.1%} of steps, first at {times[lost][0]:.3f} s."
+            when = f"in {lost.mean():.1%} of steps, first at {times[lost][0]:.3f} s"
+            text = f"{name} was lost from view {when}."
             yield f"{name}.lost", float(lost.mean()), text
         if declared:
             (low, high), unit = declared["seen"], declared["unit"]

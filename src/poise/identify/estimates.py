@@ -9,7 +9,7 @@ from poise.identify.solving import PRIOR, Solver
 from poise.identify.validation import Score
 
 LOOSE = 0.35
-"""The standard deviation, in the scale of `Unknowns`, at which an interval spans a factor of four."""
+"""A standard deviation, in the scale of `Unknowns`: its interval spans a factor of four."""
 _TANGLED = 50
 """A parameter is also tangled if the others make it this many times less sure, and not sure."""
 _UNSURE = 0.05

@@ -1,4 +1,4 @@
-"""A whole fit: several starts, the best carried through, a score on held-out rows, and intervals."""
+"""A whole fit: several starts, the best carried on, a score on held-out rows, and intervals."""
 
 import dataclasses
 import itertools
@@ -84,7 +84,7 @@ def _suited(solver: Solver, logs: Sequence[Log], spans: Sequence[Window]) -> str
 
 
 def _guesses(first: Solver, count: int, seed: int) -> Iterator[Solver]:
-    """The others begin up to three times as large or as small, at delays spread over their range."""
+    """The others begin up to three times as large or as small, and at ever longer delays."""
     unknowns, generator = first.unknowns, host_generator(seed, "starts")
     low, high = (unknowns.point(end) for end in (unknowns.low, unknowns.high))
     late = unknowns.is_delay

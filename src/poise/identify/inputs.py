@@ -61,7 +61,8 @@ def _actuated(
 class Inputs:
     """For all rows of all stretches, end to end.
 
-    `levels` has each actuator's output before a row, which counts where that is a stretch's `first`.
+    `rows` has the commands, each actuator's output before them, whether the row is the first of a
+    stretch (only there does that output count), and the length of its ticks.
     """
 
     def __init__(

@@ -41,7 +41,5 @@ def read_matlab(path: Path) -> Sheet:
         raise InputError(f"{path} is damaged, or is not a MATLAB file: {error}") from None
     found = dict(_columns("", content))
     if not found:
-        raise InputError(
-            f"{path} holds no arrays of numbers. Save a table's or a timeseries' columns as vectors."
-        )
+        raise InputError(f"{path} holds no arrays of numbers. Save a table's columns as vectors.")
     return Sheet(list(found), list(found.values()), Tally(str(path)))

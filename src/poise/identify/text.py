@@ -84,9 +84,9 @@ class _Rows:
             words += [""] * (len(words) == self.width - 1)  # rows may end in a separator
             words = words[:-1] if len(words) == self.width + 1 and not words[-1] else words
             named = [word for word in words if word]
-            if len(words) == self.width and len(named) > 1:
-                if not any(map(cells.looks_numeric, named)):
-                    return words
+            fits = len(words) == self.width and len(named) > 1
+            if fits and not any(map(cells.looks_numeric, named)):
+                return words
         return None
 
 
@@ -123,12 +123,12 @@ def _chosen_headings(
         return []
     below = by_line.get(line + 1)
     for other, others in found:
-        if other > first_row and others != words and sum(map(known, others)) > 1:
-            if [x.lower() for x in others] != [x.lower() for x in words] and others != below:
-                raise InputError(
-                    f"{source}, line {other}: the columns change to {', '.join(others)}. Split "
-                    "the file there."
-                )
+        same = others == below or [x.lower() for x in others] == [x.lower() for x in words]
+        if other > first_row and not same and sum(map(known, others)) > 1:
+            raise InputError(
+                f"{source}, line {other}: the columns change to {', '.join(others)}. Split "
+                "the file there."
+            )
     if below and below != words and all(map(is_unit, below)):
         units = (unit.strip("()[] ") for unit in below)
         return [f"{x} ({unit})" if unit else x for x, unit in zip(words, units, strict=True)]

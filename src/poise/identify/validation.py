@@ -27,7 +27,7 @@ class Score(NamedTuple):
     motion: float
     """The error of a model that has the reading stay as it is: at its mean, or at its start."""
     explained: float | None
-    """The share of the motion's variance, with the sensor's noise set aside. None if it is still."""
+    """The share of the motion's variance, with the noise set aside. None if it is still."""
 
     @property
     def grade(self) -> Grade:
@@ -91,9 +91,10 @@ def validate(fitted: Solver, spans: Sequence[Window], longest: float) -> Validat
     solver.linearise()
     states, jolted = solver.estimates()
     parts, anchored = [], np.zeros(len(states), bool)
-    for first, (_, stop, _) in zip(firsts, runs, strict=True):
+    for first, (start, stop, _) in zip(firsts, runs, strict=True):
+        anchored[start:first], jolted[start:first] = True, False
         anchored[first : stop : stop if whole else horizon + 1] = True
-        parts.append(np.arange(first, stop))
+        parts.append(np.arange(start, stop))
     rows = np.concatenate(parts)
     anchored, jolted = anchored[rows], jolted[rows] & (not whole)
     expected, errors = _simulated(solver, rows, np.where(anchored[:, None], states[rows], np.nan))

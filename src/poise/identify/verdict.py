@@ -32,7 +32,7 @@ def explanation(validation: Validation, rig: Rig) -> list[str]:
             "well": f"The model explains {name} well",
             "partly": f"The model explains {name} only in part",
             "badly": f"The model does not explain {name}",
-            "still": f"There was no excitation of {name}, which moved by little more than its noise",
+            "still": f"There was no excitation of {name}, which is little more than noise",
         }[score.grade]
         lines.append(
             f"{opening}: simulated over {span}, it is off by {miss} rms in a motion of {motion}."
@@ -76,7 +76,8 @@ def verdict(outcome: Outcome) -> list[str]:
     for group in _tangles(found):
         lines.append(
             f"{listed(group)} cannot be told apart: the logs fix only a combination. The values "
-            "given fit together, but each alone may be far off. Measure one, and leave it out of --free."
+            "given fit together, but each alone may be far off. Measure one, and leave it out "
+            "of --free."
         )
     if names := _having(found, "unknown"):
         lines.append(
@@ -111,12 +112,10 @@ def settings_text(outcome: Outcome, given: Mapping[str, Any]) -> str:
     ranges = {f"vary.{name}": _range(name, one, rig) for name, one in trusted.items()}
 
     def line(key: str, value: Any) -> str:
-        rounded = (
-            np.vectorize(lambda x: float(f"{x:.6g}"))(value).tolist()
-            if key in values | ranges
-            else value
-        )
-        return f"{key if key.isidentifier() else json.dumps(key, ensure_ascii=False)} = {json.dumps(rounded, ensure_ascii=False)}"
+        if key in values | ranges:
+            value = np.vectorize(lambda x: float(f"{x:.6g}"))(value).tolist()
+        quoted, text = (json.dumps(x, ensure_ascii=False) for x in (key, value))
+        return f"{key if key.isascii() and key.isidentifier() else quoted} = {text}"
 
     lines = [
         "# From poise fit. Give it to train, evaluate and export as --config.",

@@ -72,7 +72,7 @@ class Experiment:
         for name, given in self.held.items():
             values = given if isinstance(given, list | tuple) else [given]
             if variables is not None and name not in variables:
-                yield f"held: there is no state variable '{name}'. There are: {', '.join(variables)}."
+                yield f"held: there is no state variable '{name}', only {', '.join(variables)}."
             elif not values or not all(type(x) in (int, float) and abs(x) < 1e30 for x in values):
                 yield f"held.{name} must be a number or a list of numbers, not {given!r}."
         if len({len(x) for x in self.held.values() if isinstance(x, list | tuple)} - {1}) > 1:
@@ -88,7 +88,7 @@ class Experiment:
 
 
 def levels(shape: tuple[int, ...], dwell: int, seed: int, *, binary: bool) -> Iterator[Any]:
-    """A level from -1 to 1 for each decision. Each lasts a random time, so many rates are stirred."""
+    """A level from -1 to 1 for each decision. Each lasts a random time, to stir many rates."""
     generator = np.random.default_rng(seed)
     while True:
         level = generator.choice([-1.0, 1.0], shape) if binary else generator.uniform(-1, 1, shape)

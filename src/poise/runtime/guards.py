@@ -96,7 +96,7 @@ class Guard:
 
 
 class Bridge:
-    """Gives a controller its signals through one episode, also while something is lost from view."""
+    """Gives a controller its signals through one episode, also while the ball is lost."""
 
     def __init__(self, names: Iterable[str], cameras: Iterable[str]) -> None:
         self._names, self._cameras = list(names), list(cameras)

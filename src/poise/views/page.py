@@ -33,7 +33,8 @@ def picture(title: str, kind: str, content: bytes) -> str:
 
 def page(title: str, parts: Iterable[str]) -> bytes:
     head = [
-        f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>{escape(title)}</title>',
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
+        f"<title>{escape(title)}</title>",
         f"<style>{_STYLE}</style>\n<h1>{escape(title)}</h1>",
     ]
     return "\n".join([*head, *parts, "</html>\n"]).encode()

@@ -18,7 +18,7 @@ _CLOSE = 400
 
 
 def simulated_png(evidence: Evidence, validation: Validation) -> bytes:
-    """A row for each signal: on the left all that was simulated, and on the right where most moved."""
+    """A row for each signal: all that was simulated, and a close-up of where most moved."""
     rows, entries = validation.rows, np.array(evidence.entries)
     time = np.cumsum(evidence.intervals[rows])
     commands = np.array(names_of(input_layout(evidence.rig)))
