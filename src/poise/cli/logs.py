@@ -62,16 +62,8 @@ def fit(
     from poise.views.fits import estimates_table
 
     print(*(line for log in done.logs for line in log.summary()), "", sep="\n")
-    train = shlex.join(
-        [
-            "poise",
-            "train",
-            rig,
-            *["--task", common.task] * bool(common.task),
-            "--config",
-            str(done.config),
-        ]
-    )
+    task = ["--task", common.task] if common.task else []
+    train = shlex.join(["poise", "train", rig, *task, "--config", str(done.config)])
     closing = f"Log and model are drawn in {done.out / 'report.html'}. To use the fit:\n  {train}"
     print_tables(
         [estimates_table(done.parameters)], [textwrap.fill(done.verdict, 100), "", closing]

@@ -171,8 +171,8 @@ def _formula(sheet: Sheet, text: str) -> tuple[np.ndarray, str]:
     body = body.strip()
     if body.isdecimal() and body != "0" and f"#{body}" not in names:
         raise InputError(f"it has no column {body}. For a constant, write {body}.0.")
-    if (index := index_of(f"#{body}" if body.isdecimal() else body)) is not None:
-        return sheet.columns[index], unit or _parted(sheet.headings[index])[1]
+    if (one := index_of(f"#{body}" if body.isdecimal() else body)) is not None:
+        return sheet.columns[one], unit or _parted(sheet.headings[one])[1]
     longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     pattern = re.compile(rf"(?<![\w.])(?:{longest_first})(?![\w.\[])", re.IGNORECASE)
 

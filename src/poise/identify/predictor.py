@@ -238,20 +238,14 @@ def _filtered(model: Model, values: Any, noise: Noise, start: Any, lane: Batch) 
     counted = (jnp.isfinite(lane.readings).any(axis=1) & ~resting)[:, None, None]
     transition = jnp.sum(jnp.where(counted, moves, 0.0), axis=0) / jnp.maximum(counted.sum(), 1)
     misfit = jnp.where(jnp.isfinite(results[-1]).all(), misfits.sum(), jnp.inf)
-    return Filtered(
-        *results,
-        jolted,
-        jnp.diagonal(moves, axis1=1, axis2=2),
-        misfit,
-        start + noise.unknown * pull,
-        scores,
-        transition,
-    )
+    memories, start = jnp.diagonal(moves, axis1=1, axis2=2), start + noise.unknown * pull
+    return Filtered._make([*results, jolted, memories, misfit, start, scores, transition])
 
 
 def _followed(model: Model, values: Any, start: Any, lane: Batch, gains: Any, placed: Any) -> Any:
     def row(state: Any, given: Any) -> tuple[Any, Any]:
-        own, gain, place = given[0]._replace(shifts=lane.shifts), *given[1:]
+        own, gain, place = given
+        own = own._replace(shifts=lane.shifts)
         state = state if place is None else jnp.where(jnp.isnan(place), state, place)
         errors = model.errors(own.readings, expected := model.expected(values, state, own))
         if gain is not None:
