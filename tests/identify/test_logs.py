@@ -63,6 +63,8 @@ SAVED = {
         [(a[0], b[1], b[2]) for a, b in zip(scaled(0, 1e3), scaled(1, 1e3), strict=True)],
     ),
     "a row of units": table(rows=[("s", "mm", "V"), *scaled(1, 1e3)]),
+    "units in the cells": table(rows=[(t, f"{x} mm", f"{v}V") for t, x, v in scaled(1, 1e3)]),
+    "labels with units": [f"t={t} gap: {x} mm voltage:{v}V" for t, x, v in scaled(1, 1e3)],
     "a board's millis": table(("millis", "gap", "voltage"), scaled(0, 1e3, 0)),
     "headings in a comment": ["# a b c", "# Columns: t gap voltage", "#", *table((), by="\t")],
     "a column of text": table(("time", "gap", "voltage", "mode"), [(*x, "run") for x in ROWS]),
@@ -146,6 +148,11 @@ def test_columns_are_chosen_by_name_number_unit_and_formula():
     )
     assert_clean(log)
     assert log.stretches[0].columns["ball"][0] == pytest.approx([1.5, -0.02])
+
+
+def test_a_unit_that_follows_each_number_after_a_space_counts():
+    lines = [f"{t} s {x} mm {v} V" for t, x, v in scaled(1, 1e3)]
+    assert_clean(read(lines, "time=1,gap=3,voltage=5"))
 
 
 def test_a_matlab_file_has_vectors_constants_matrices_and_structs():

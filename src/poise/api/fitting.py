@@ -85,6 +85,13 @@ def _read(paths: Paths, problem: Problem, columns: Choices) -> list[Log]:
     for log in logs:
         if log.recorded and not log.recorded.about["armed"]:
             raise InputError(f"{log.tally.source} is of a shadow run, in which nothing was driven.")
+        columns_of = log.stretches[0].columns
+        if lacking := [
+            n for n, x in problem.rig.sensors.items() if not x.image and n not in columns_of
+        ]:
+            log.tally.notes.append(
+                f"{log.tally.source} has no column of numbers for {', '.join(lacking)}."
+            )
     return logs
 
 

@@ -17,10 +17,13 @@ _CLOCK = (
 _CLOCK_CELL = re.compile(_CLOCK)
 _ARRIVAL = re.compile(rf"\s*(?:\[{_CLOCK}\]\s*(?:-?>)?|{_CLOCK}\s*-?>)\s?")
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
+_SUFFIX = r" ?(?:[^\W\d_]|[%°/]){1,6}"
 _LABELLED = re.compile(
-    rf"([A-Za-z_][\w.\[\]]*)\s*[:=]\s*([-+]?(?:\d+\.?\d*|\.\d+){_EXPONENT}|nan|inf|ovf)(?![\w.:])"
+    rf"([A-Za-z_][\w.\[\]]*)\s*[:=]\s*((?:[-+]?(?:\d+\.?\d*|\.\d+){_EXPONENT}|nan|inf|ovf)"
+    rf"(?:{_SUFFIX}(?!\s*[:=]))?)(?![\w.:\[])"
 )
 _NUMBER = re.compile(rf"[-+]?(?:\d[\d.,]*\d|\d\.?|[.,]\d+){_EXPONENT}")
+_WITH_UNIT = re.compile(rf"({_NUMBER.pattern})({_SUFFIX})")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ".,"}
 _TIDY = str.maketrans({"\u2212": "-", "\xa0": None, "\u202f": None, "'": None})
 
@@ -64,6 +67,12 @@ def looks_numeric(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell) or _CLOCK_CELL.fullmatch(cell))
 
 
+def bare(cell: str) -> tuple[str, str]:
+    """A cell such as `12.5 mm`, without its unit; and that unit."""
+    found = _WITH_UNIT.fullmatch(cell.strip())
+    return (found[1], found[2].strip()) if found else (cell, "")
+
+
 def is_missing(cell: str) -> bool:
     return cell.strip().lower() in _MISSING
 
@@ -94,7 +103,10 @@ def dialect_of(sample: Sequence[str], source: str) -> Dialect:
     """The separator that leaves the most whole numbers, and the decimal mark that they use."""
 
     def merit(separator: str | None) -> float:
-        rows = ([looks_numeric(x) for x in split(line, separator) if x.strip()] for line in sample)
+        rows = (
+            [looks_numeric(bare(x)[0]) for x in split(line, separator) if x.strip()]
+            for line in sample
+        )
         return sum(max(2 * sum(row) - len(row) / 2, 0) for row in rows if sum(row) > 1)
 
     # Decimal commas between other separators can pass for separators themselves.
@@ -104,7 +116,7 @@ def dialect_of(sample: Sequence[str], source: str) -> Dialect:
 
     candidates = [one for one in _SEPARATORS if hidden_by(one) <= len(sample) / 2]
     separator = max(candidates, key=merit)
-    cells = (x.strip() for line in sample for x in split(line, separator))
+    cells = (bare(x)[0].strip() for line in sample for x in split(line, separator))
     marked = [x for x in cells if _NUMBER.fullmatch(x.translate(_TIDY)) and ("," in x or "." in x)]
     sure = [x for x in marked if not any(one.fullmatch(x) for one in _GROUPED.values())]
     commas = sum(x.rfind(",") > x.rfind(".") for x in sure)

@@ -23,7 +23,7 @@ _OTHER_NAMES = {
     PERIOD: ("ts", "dt"),
 }
 _UNIT_NAMES = ("millis", "micros", "ms", "us")
-_UNIT = re.compile(r"(.+?)\s*(?:\((.*)\)|\[(\D.*)\]| / (.+))")
+_UNIT = re.compile(r"(.*?)\s*(?:\((.*)\)|\[(\D.*)\]| / (.+))")
 _OPERATIONS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

@@ -5,6 +5,7 @@ import collections
 import contextlib
 import math
 import re
+import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -18,7 +19,20 @@ from poise.identify.units import is_unit
 MAX_COLUMNS = 500
 _SAMPLE = 400
 _COMMENT = re.compile(r"\s*(?:#(?!N/A)|%|//)[#%/\s]*")
+_BRACKETS = str.maketrans("\uff08\uff09", "()")
 _HEADINGS_KEPT = 50
+
+
+def _has_number(cell: str) -> bool:
+    return cells.looks_numeric(cells.bare(cell)[0])
+
+
+def _with_units(headings: Sequence[str], units: Sequence[str]) -> list[str]:
+    """A heading that has a unit keeps it."""
+    return [
+        f"{name} ({unit})" if unit and not re.search(r"\)$|\[\D.*\]$", name) else name
+        for name, unit in zip(headings, (unit.strip("()[] ") for unit in units), strict=True)
+    ]
 
 
 class _Rows:
@@ -30,7 +44,7 @@ class _Rows:
         if len(self.labels) < 2 or count < len(sample) / 2:
             self.labels = ()
         self.dialect = cells.Dialect(None) if self.labels else cells.dialect_of(sample, source)
-        rows = [row for row in map(self.split, sample) if sum(map(cells.looks_numeric, row)) > 1]
+        rows = [row for row in map(self.split, sample) if sum(map(_has_number, row)) > 1]
         if not rows:
             raise InputError(
                 f"{source} has no rows of numbers. A log is UTF-8 text with a row for each sample "
@@ -45,9 +59,19 @@ class _Rows:
             )
         columns = list(zip(*(row for row in rows if len(row) == self.width), strict=True))
         self.numeric = [
-            sum(cells.looks_numeric(x) or cells.is_missing(x) for x in column) > len(column) / 2
+            sum(_has_number(x) or cells.is_missing(x) for x in column) > len(column) / 2
             for column in columns
         ]
+        self._suffixes = [statistics.mode(cells.bare(x)[1] for x in column) for column in columns]
+        self.units = list(self._suffixes)
+        for index, column in enumerate(columns[1:] if self.dialect.separator is None else ()):
+            word = statistics.mode(column)  # spaces have parted a number from its unit
+            if (
+                not self.numeric[index + 1]
+                and column.count(word) > 0.9 * len(column)
+                and is_unit(word)
+            ):
+                self.units[index] = self.units[index] or word
         self._plain = all(self.numeric) and self.dialect.decimal == "."
 
     def split(self, line: str) -> list[str]:
@@ -65,8 +89,10 @@ class _Rows:
             except ValueError:
                 pass
         with contextlib.suppress(ValueError):
-            pairs = zip(row, self.numeric, strict=True)
-            values = [self.dialect.number(x) if numeric else math.nan for x, numeric in pairs]
+            values = [
+                self.dialect.number(x.strip().removesuffix(suffix)) if numeric else math.nan
+                for x, numeric, suffix in zip(row, self.numeric, self._suffixes, strict=True)
+            ]
             return values if sum(map(math.isfinite, values)) > 1 else None
         return None
 
@@ -80,7 +106,7 @@ class _Rows:
                 cells.split(x.strip(), by) for x in texts for by in (self.dialect.separator, None)
             ]
         for way in ways:
-            words = [word.strip() for word in way]
+            words = [word.strip().translate(_BRACKETS) for word in way]
             words += [""] * (len(words) == self.width - 1)  # rows may end in a separator
             words = words[:-1] if len(words) == self.width + 1 and not words[-1] else words
             named = [word for word in words if word]
@@ -95,7 +121,7 @@ def _reason(line: str, row: list[str], width: int) -> str:
         return "of comments"
     if not "".join(row).strip():
         return "empty"
-    if 2 * sum(map(cells.looks_numeric, row)) < sum(bool(x.strip()) for x in row):
+    if 2 * sum(map(_has_number, row)) < sum(bool(x.strip()) for x in row):
         return "of text"
     if len(row) != width:
         return "cut short" if len(row) < width else "run together"
@@ -130,8 +156,7 @@ def _chosen_headings(
                 "the file there."
             )
     if below and below != words and all(map(is_unit, below)):
-        units = (unit.strip("()[] ") for unit in below)
-        return [f"{x} ({unit})" if unit else x for x, unit in zip(words, units, strict=True)]
+        return _with_units(words, below)
     return words
 
 
@@ -170,7 +195,7 @@ def read_text(path: Path, known: Callable[[str], bool]) -> Sheet:
     found = [(number, list(words)) for words, number in headings.items()]
     names = list(rows.labels) or (found and _chosen_headings(found, numbers_of[0], known, source))
     return Sheet(
-        names or [""] * rows.width,
+        _with_units(names or [""] * rows.width, rows.units),
         list(np.reshape(values, (-1, rows.width)).T),
         tally,
         numbers_of.astype(int),
