@@ -182,7 +182,8 @@ class Described:
 
     def replace(self, values: Mapping[str, Any], tables: Tables | None = None) -> Self:
         """A copy with other values, which may be traced. Names it does not have are passed over."""
-        changed = copy.copy(self)
+        changed = object.__new__(type(self))  # `copy` would ask for members that it lacks, slowly
+        vars(changed).update(vars(self))
         vars(changed)["values"] = {name: values.get(name, old) for name, old in self.values.items()}
         vars(changed)["tables"] = self.tables if tables is None else tables
         return changed
