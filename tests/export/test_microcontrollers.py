@@ -24,7 +24,11 @@ from boards import (
 from exports import SHORT, WARNINGS, needs
 from libraries import library_of, quickly_exported
 
+import poise
 from poise import InputError
+from poise.export.c_library import CLibrary
+from poise.identify import conduct
+from poise.identify.logs import Expected, read_logs
 from poise.runtime import Fault
 from poise.runtime.board_controller import BoardController
 from poise.runtime.packets import State, fingerprint
@@ -183,6 +187,22 @@ def test_the_board_holds_the_ball_while_the_host_records_every_step(bench, libra
     assert {np.float32(world.coil) for world in late} <= set(np.float32(log["voltage"]))
     assert not any(world.coil for world in bench.history if world.time < 0.5)
     assert bench.world.coil == 0
+
+
+@on_host
+def test_a_board_is_excited_through_its_reference_and_its_log_is_replayed_in_c(bench, library):
+    manifest = json.loads((library / "manifest.json").read_text())
+    with pytest.raises(poise.InputError, match='Use a sketch for kind = "serial"'):
+        run_on(bench, library, experiment="coil", arm=True)
+    tables = "[experiments.excite]\ndwell = 0.1\nseconds = 2"
+    ran, log = run_on(bench, library, tables, experiment="excite", arm=True)
+    low, high = manifest["signals"]["setpoint"]["seen"]
+    assert ran.fault is None and low < log["setpoint"].min() < log["setpoint"].max() < high
+    assert np.ptp(log["setpoint"]) > 0.002
+    (read,) = read_logs([ran.log], Expected(manifest))
+    files = {name: (library / "src" / name).read_text() for name in ("maglev.h", "maglev.c")}
+    assert conduct.commands(CLibrary(manifest, files), read).sound
+    assert conduct.timing(manifest, read).sound
 
 
 @on_host
