@@ -14,7 +14,7 @@ from poise.identify.estimates import LOOSE, Estimate, alone, estimates
 from poise.identify.evidence import Evidence, Window
 from poise.identify.logs import Log
 from poise.identify.predictor import Model
-from poise.identify.solving import Solver, roughness
+from poise.identify.solving import Solver
 from poise.identify.unknowns import Unknowns, unknowns_of
 from poise.identify.validation import Validation, validate
 
@@ -93,7 +93,7 @@ def _guesses(first: Solver, count: int, seed: int) -> Iterator[Solver]:
         point[late] = low[late] + (high[late] - low[late]) * (number % count / count) ** 2
         solver = first.fork(point.clip(low, high) * bool(number))
         if number % 2:
-            solver.blame_the_sensors(for_good=False)
+            solver.tuner.blame_the_sensors()
         yield solver
 
 
@@ -140,17 +140,6 @@ def _without_the_unseen(solver: Solver) -> None:
         solver.improve(_ROUNDS)
 
 
-def _noise(solver: Solver) -> dict[str, float]:
-    evidence, found = solver.evidence, {}
-    for name, _ in evidence.sensors:
-        variance = np.minimum(solver.noise.reading, roughness(evidence))[
-            np.array(evidence.entries) == name
-        ].mean()
-        steps = (evidence.rig.effects(name).resolution or 0) ** 2 / 12
-        found[name] = float(np.sqrt(max(variance - steps, 0.0)))
-    return found
-
-
 def fit_logs(
     simulator: Simulator,
     logs: Sequence[Log],
@@ -183,7 +172,7 @@ def fit_logs(
     solver.use(sample := _sample(evidence, windows))
     solver.begin()
     if (method := method or _suited(solver, logs, used)) == "simulation":
-        solver.blame_the_sensors(for_good=True)
+        solver.tuner.blame_the_sensors(for_good=True)
     solver = _best_start(solver, starts, seed)
     solver.improve(_ROUNDS)
     if len(sample) < len(windows):
@@ -204,7 +193,7 @@ def fit_logs(
         solver.improve(_ROUNDS)
         _without_the_unseen(solver)
     found = estimates(solver, validation.scores)
-    return Outcome(found, validation, _noise(solver), method, solver.settled, evidence)
+    return Outcome(found, validation, solver.tuner.to_declare(), method, solver.settled, evidence)
 
 
 def judge_logs(simulator: Simulator, logs: Sequence[Log]) -> tuple[Evidence, Validation]:

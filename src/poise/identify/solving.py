@@ -9,23 +9,19 @@ import numpy as np
 
 from poise.core.compiling import side_by_side
 from poise.identify.evidence import Evidence, Window
-from poise.identify.predictor import Filtered, Model, Noise, filtered, followed
+from poise.identify.noise import NoiseTuner
+from poise.identify.predictor import Filtered, Model, filtered, followed
 from poise.identify.unknowns import Unknowns
 
 PRIOR = 1 / 3**2
 """A weak pull towards the given values, which decides only what the logs do not."""
-JOLT = 5.0
 _TRUSTING = 6
 """Rounds before any error counts as a jolt. Until then the model may just be far off."""
-_SLIGHT = 0.02**2
-"""As a share of a reading's variance: an error that is no jolt, however quiet the sensor."""
 _FADED = 4.0
 """Time constants."""
 _FREER = 1e3
 """How much further than it varies, in variance, a start may follow the parameters."""
 _BLOCKS, _FIRST_ROWS = 32, 8
-_TINY = 1e-13
-"""The least variance, as a share of that of the quantity itself."""
 
 
 class Linear(NamedTuple):
@@ -42,27 +38,6 @@ class Linear(NamedTuple):
     """Their `slopes` are those of each window's best start."""
     readings: int
     jolts: int
-
-
-def roughness(evidence: Evidence) -> np.ndarray:
-    """For each reading, the variance of white noise that would be as rough. No noise is more."""
-    bends = np.diff(evidence.readings, 2, axis=0)
-    found = []
-    for name, own in zip(evidence.entries, bends.T, strict=True):
-        own = np.sort(own[np.isfinite(own)] ** 2)
-        # The largest twentieth, which has the jumps, is 28% of a normal variance.
-        rough = own[: math.ceil(0.95 * len(own))].sum() / max(len(own), 1) / 0.72 / 6
-        found.append(max(rough, (evidence.rig.effects(name).resolution or 0) ** 2 / 12))
-    return np.array(found)
-
-
-def _spread(values: np.ndarray) -> np.ndarray:
-    """Each column's variance, less its wildest values."""
-    found = []
-    for own in values.T:
-        own = own[np.isfinite(own)]
-        found.append(np.var(own.clip(*np.quantile(own, [0.01, 0.99]))) if len(own) else 0.0)
-    return np.array(found)
 
 
 def _without_starts(slopes: Any, scale: np.ndarray, unknown: np.ndarray) -> tuple[Any, Any]:
@@ -85,24 +60,17 @@ class Solver:
 
     def __init__(self, evidence: Evidence, model: Model, unknowns: Unknowns) -> None:
         self.evidence, self.model, self.unknowns = evidence, model, unknowns
-        self.disturbed = True
-        """If not, the model is fitted as a free simulation."""
+        self.tuner = NoiseTuner(evidence, model.limits())
         self.point = np.zeros(len(unknowns.names))
         self.prior = PRIOR * np.eye(len(self.point))
         self.moving = np.ones(len(self.point), bool)
         self.starts: dict[Window, np.ndarray] = {}
         self.rounds, self.settled, self._damping = 0, False, 1e-3
-        self._spreads = _spread(evidence.readings) + roughness(evidence) + 1e-24
-        self._least = _TINY * self._spreads + [
-            (evidence.rig.effects(name).resolution or 0) ** 2 / 12 for name in evidence.entries
-        ]
-        self._least += 1e-2 * roughness(evidence)
-        self.noise: Noise
         self.linear: Linear
 
     def fork(self, point: np.ndarray) -> Self:
         other = copy.copy(self)
-        other.point, other.starts = point, dict(self.starts)
+        other.point, other.starts, other.tuner = point, dict(self.starts), copy.copy(self.tuner)
         return other
 
     def restarted(self, point: np.ndarray) -> Self:
@@ -111,7 +79,7 @@ class Solver:
         other.starts, other.rounds = {}, 0
         other.use([window for group in self._groups for window in group])
         other.begin()
-        other.blame_the_sensors(for_good=False)
+        other.tuner.blame_the_sensors()
         return other
 
     def use(self, windows: Sequence[Window]) -> None:
@@ -136,15 +104,6 @@ class Solver:
 
         return side_by_side(one, range(len(self._groups)))
 
-    def _unknown(self, states: np.ndarray) -> np.ndarray:
-        """How uncertain a state is that nothing has been seen of: as much as it varies."""
-        unknown = _spread(states)
-        for entry, place in self.evidence.reads.items():
-            unknown[place] = self._spreads[entry]
-        low, high = self.model.limits()
-        least = 1e-12 + (1e-4 * self.evidence.rest) ** 2
-        return np.where(self._slaved, 1e-30, unknown.clip(least, (high - low) ** 2 / 16))
-
     def _of_states(self, field: str, rows: slice = slice(None)) -> np.ndarray:
         """A figure for each state at the live rows, but NaN where an experiment holds it."""
         parts = []
@@ -157,38 +116,24 @@ class Solver:
         return np.concatenate(parts)
 
     def begin(self) -> None:
-        """Guess at the noise, generously, from how the model moves in a few rows uncorrected."""
-        blank = np.zeros(len(self.evidence.rest))
-        self.noise = Noise(blank, self._spreads, blank, np.float64(np.inf), _SLIGHT * self._spreads)
+        """Guess at the noise, and at the scale of any parameter that has none."""
+        self.tuner.forget()
         self.linearise()
-        # Some states only follow the others, as the height of a ball on a plate does. Noise on
-        # those would make the model lose contact.
-        memories = np.abs(self._of_states("memories", slice(1, _FIRST_ROWS)))
-        self._slaved = np.mean(memories < 0.05, axis=0) > 0.5
-        self._slaved[list(self.evidence.reads.values())] = False
-        unknown = self._unknown(self._of_states("states", slice(_FIRST_ROWS)))
-        reading = np.maximum(roughness(self.evidence), self._least)
-        self.noise = self.noise._replace(process=1e-2 * unknown, reading=reading, unknown=unknown)
-        self._paces, self._ways = np.ones(len(blank) + len(reading)), 0.0
+        rows = slice(_FIRST_ROWS), slice(1, _FIRST_ROWS)
+        self.tuner.guess(*map(self._of_states, ("states", "memories"), rows))
         if np.isnan(self.unknowns.scale).any():
             firmness = np.diag(self.linearise().curvatures.sum(axis=0)) / self.linear.readings
             self.unknowns = self.unknowns.scaled_by(np.where(firmness > 0, firmness, 1.0) ** -0.5)
 
-    def blame_the_sensors(self, *, for_good: bool) -> None:
-        """Put the misfit down to noise in the readings, and not to disturbances."""
-        self.disturbed = self.disturbed and not for_good
-        process = 1e-6 * self.noise.process * self.disturbed
-        self.noise = self.noise._replace(process=process, reading=0.1 * self._spreads)
-
     def linearise(self) -> Linear:
         scale = self.unknowns.slopes(self.point)
-        rows = sum(int(live.sum()) for _, live in self._rows)
+        noise, rows = self.tuner.noise, sum(int(live.sum()) for _, live in self._rows)
         block = int(np.clip(rows // _BLOCKS, 8, self.evidence.length))
 
         def one(index: int, values: Any, starts: Any, batch: Any) -> tuple[Any, ...]:
-            found = filtered(self.model, values, self.noise, starts, batch)
+            found = filtered(self.model, values, noise, starts, batch)
             errors = np.nan_to_num(found.errors)
-            slopes, moves = _without_starts(np.nan_to_num(found.slopes), scale, self.noise.unknown)
+            slopes, moves = _without_starts(np.nan_to_num(found.slopes), scale, noise.unknown)
             by_entry = slopes.reshape(errors[..., 0].size, *slopes.shape[2:]).transpose(1, 0, 2)
             pulls = np.einsum("lrm,lrmp->lrp", errors, slopes)
             pulls = np.concatenate(
@@ -206,12 +151,10 @@ class Solver:
                 *self._each_batch(self.point, one), strict=True
             )
             scores = sum(np.nan_to_num(x.scores).sum(axis=0) for x in batches)
-        misfit = np.nan_to_num(sum(misfit), nan=np.inf, posinf=np.inf) + PRIOR * np.sum(
-            self.point**2
-        )
+        total = float(np.nan_to_num(sum(misfit), nan=np.inf, posinf=np.inf))
         jolts = sum(int(x.jolted.sum()) for x in batches)
         self.linear = Linear(
-            misfit,
+            total + PRIOR * float(self.point @ self.point),
             sum(squares),
             sum(curvatures),
             np.vstack(pulls),
@@ -246,49 +189,19 @@ class Solver:
         own = curvature[np.ix_(free, free)]
         for _ in range(6 if np.isfinite(own).all() else 0):
             step = np.zeros(len(point))
-            step[free] = np.linalg.lstsq(
-                own + self._damping * np.diag(np.diag(own)), pull[free], 1e-15
-            )[0]
+            damped = own + self._damping * np.diag(np.diag(own))
+            step[free] = np.linalg.lstsq(damped, pull[free], 1e-15)[0]
             if step @ pull < 1e-3:
                 self._damping = max(self._damping / 100, 1e-12)
                 break
             tried = (point + step / max(np.abs(step).max(), 1.0)).clip(low, high)
-            gain = (
-                linear.squares
-                - self._squares(tried)
-                + (point - tried) @ self.prior @ (point + tried)
-            )
+            gain = linear.squares - self._squares(tried)
+            gain += (point - tried) @ self.prior @ (point + tried)
             if gain > 0:
                 self.point, self._damping = tried, max(self._damping / 10, 1e-12)
                 return float(gain)
             self._damping = min(max(self._damping * 20, 1e-5), 1e3)
         return 0.0
-
-    def _retune(self) -> None:
-        """MacKay's rule scales each variance by what the errors show over what it implies. That
-        is sped up while it keeps going the same way."""
-        (shown, implied), noise = self.linear.scores, self.noise
-        with np.errstate(all="ignore"):
-            ways = np.nan_to_num(np.log(shown / implied), posinf=0, neginf=0)
-        self._paces = np.where(ways * self._ways > 0, np.minimum(1.6 * self._paces, 8), 1.0)
-        factors, self._ways = np.exp((ways * self._paces).clip(-3, 3)), ways
-        if self.linear.jolts > 0.1 * self.linear.readings:
-            factors = np.maximum(factors, 2.0)
-        unknown = (
-            self._unknown(self._of_states("states")) if self.rounds < _TRUSTING else noise.unknown
-        )
-        process, reading = np.split(
-            factors * np.append(noise.process, noise.reading), [len(unknown)]
-        )
-        process *= np.maximum(unknown / noise.unknown, 1.0)
-        warmed = self.rounds >= _TRUSTING
-        self.noise = Noise(
-            process.clip(_TINY * unknown, unknown if self.disturbed else _TINY * unknown),
-            reading.clip(self._least, 1e4 * self._spreads),
-            unknown,
-            np.float64(JOLT if self.disturbed and warmed else np.inf),
-            noise.slight,
-        )
 
     def recentre(self, step: np.ndarray) -> None:
         """Start each window where the last pass says that it did, had it been a `step` further."""
@@ -300,7 +213,7 @@ class Solver:
 
     def improve(self, rounds: int) -> None:
         """Until nothing changes by as much as the logs can tell, or for so many rounds."""
-        before, self.settled = 1e300, False
+        before, self.settled = math.inf, False
         for _ in range(rounds):
             linear, point = self.linearise(), self.point
             gain, slack = self._step(), 0.5 + 2e-4 * linear.readings
@@ -309,7 +222,9 @@ class Solver:
                 and gain < 0.1 * slack
                 and abs(before - linear.misfit) < slack
             )
-            self._retune()
+            if not (wary := self.rounds >= _TRUSTING):
+                self.tuner.resize(self._of_states("states"))
+            self.tuner.retune(linear.scores, linear.jolts / linear.readings, wary=wary)
             self.recentre(self.point - point)
             self.rounds, before = self.rounds + 1, linear.misfit
             if self.settled:

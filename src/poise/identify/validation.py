@@ -9,7 +9,7 @@ import numpy as np
 
 from poise.identify.evidence import Window
 from poise.identify.predictor import followed
-from poise.identify.solving import Solver, roughness
+from poise.identify.solving import Solver
 
 WELL, PARTLY = 0.9, 0.6
 """The shares of a reading's motion that a model explains."""
@@ -79,7 +79,7 @@ def validate(fitted: Solver, spans: Sequence[Window], longest: float) -> Validat
     if it is unstable. A run ends early at a jolt.
     """
     solver, evidence, growth = fitted.fork(fitted.point), fitted.evidence, fitted.growth()
-    whole = not fitted.disturbed or fitted.forgets(spans)
+    whole = not fitted.tuner.disturbed or fitted.forgets(spans)
     interval = float(np.median(evidence.intervals))
     horizon = max(round(min(_GROWTH / max(growth, 1e-9), longest / interval)), 2)
     runs = spans if whole else evidence.windows(spans)
@@ -106,7 +106,7 @@ def validate(fitted: Solver, spans: Sequence[Window], longest: float) -> Validat
     errors = np.where(np.isfinite(expected), np.nan_to_num(errors), 1e12) + 0 * readings
     # The state that it starts from has some of the noise in it, which grows with the model.
     grown = 1 + max(math.expm1(2 * min(growth * horizon, 20)), 0) / horizon * (not whole)
-    floors = np.minimum(solver.noise.reading, roughness(evidence))
+    floors = solver.tuner.of_sensors
     scores = {}
     for name, _ in evidence.sensors:
         own = np.array(evidence.entries) == name

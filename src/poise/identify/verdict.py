@@ -14,7 +14,7 @@ from poise.identify.fitting import Outcome
 from poise.identify.validation import Validation
 
 _LEAST_VARIATION = 0.1
-"""A rig drifts by more than a fit's interval: coils warm up, and bearings wear."""
+"""What is declared to vary drifts by more than a fit's interval: coils warm, and bearings wear."""
 
 
 def listed(names: Iterable[str]) -> str:
@@ -92,7 +92,9 @@ def verdict(outcome: Outcome) -> list[str]:
 
 
 def _range(name: str, one: Estimate, rig: Rig) -> list[float]:
-    declared, reach = rig.parameters[name], _LEAST_VARIATION * abs(one.value)
+    declared = rig.parameters[name]
+    drift = _LEAST_VARIATION if declared.between else min(declared.vary, _LEAST_VARIATION)
+    reach = drift * abs(one.value)
     if one.status == "fitted":
         reach = max(reach, one.interval[1] - one.value, one.value - one.interval[0])
     if name.rpartition(".")[2] == "delay":
