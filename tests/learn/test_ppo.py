@@ -10,8 +10,9 @@ from poise.core.random import episode_seeds
 from poise.learn.advantages import advantages
 from poise.learn.commands import command_map
 from poise.learn.critic import values
-from poise.learn.experience import collect, minibatches, rows_of
+from poise.learn.experience import collect
 from poise.learn.ppo import adapted_rate
+from poise.learn.replay import minibatches, rows_of
 from poise.learn.stage import Context
 
 pytestmark = pytest.mark.usefixtures("no_report")

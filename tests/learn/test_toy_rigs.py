@@ -7,7 +7,8 @@ import pytest
 from toys import Cart, Park
 
 import poise
-from poise.learn.experience import collect, minibatches, open_arena, refreshed, replay, rows_of
+from poise.learn.experience import collect, open_arena, refreshed
+from poise.learn.replay import minibatches, replay, rows_of
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

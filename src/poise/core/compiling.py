@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -23,9 +23,16 @@ _OPTIONS = {
 }
 
 
-def compiled(function: Callable[..., Result], **options: Any) -> Callable[..., Result]:
+def compiled(
+    function: Callable[..., Result], more_options: Mapping[str, Any] | None = None, **options: Any
+) -> Callable[..., Result]:
     """`jax.jit`, for a function that is called from Python and not from other compiled code."""
-    return jax.jit(function, compiler_options=_OPTIONS, **options)
+    return jax.jit(function, compiler_options={**_OPTIONS, **(more_options or {})}, **options)
+
+
+def on_cpu() -> bool:
+    """Whether compiled code runs on the processor, as it does unless JAX has a GPU."""
+    return jax.default_backend() == "cpu"
 
 
 def use_cache() -> None:

@@ -11,17 +11,9 @@ from poise.core.compiling import compiled
 from poise.core.errors import InputError
 from poise.core.parameters import option
 from poise.learn.descent import Learner, descend, new_learner
-from poise.learn.experience import (
-    Arena,
-    Inputs,
-    collect,
-    minibatches,
-    pieces_of,
-    refreshed,
-    replay,
-    rows_of,
-)
+from poise.learn.experience import Arena, Inputs, collect, refreshed
 from poise.learn.policy import Normaliser, Policy
+from poise.learn.replay import minibatches, pieces_of, replay, rows_of
 from poise.learn.stage import Context, Stage, Trainer
 
 

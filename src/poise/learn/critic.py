@@ -9,9 +9,10 @@ import numpy as np
 from poise.core.compiling import compiled
 from poise.learn.advantages import advantages
 from poise.learn.descent import Learner, descend, new_learner
-from poise.learn.experience import Experience, batch_last, rows_of
+from poise.learn.experience import Experience
 from poise.learn.networks import Dense, new_network
 from poise.learn.policy import Normaliser, normaliser_for
+from poise.learn.replay import batch_last, rows_of
 
 
 class Critic(NamedTuple):
@@ -33,8 +34,10 @@ class Targets(NamedTuple):
     live: Any
 
 
-def new_critic(generator: np.random.Generator, samples: np.ndarray, width: int) -> Critic:
-    network = new_network(generator, samples.shape[-1], [width] * 2, 1)
+def new_critic(
+    generator: np.random.Generator, samples: np.ndarray, width: int, activation: str
+) -> Critic:
+    network = new_network(generator, samples.shape[-1], [width] * 2, 1, activation=activation)
     return Critic(new_learner(network), normaliser_for(samples), np.float32(0), np.float32(1))
 
 

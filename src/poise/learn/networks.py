@@ -16,7 +16,16 @@ import numpy as np
 from poise.core.controller import Part, static
 from poise.core.errors import InputError
 
-ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu, "elu": jax.nn.elu}
+
+@jax.custom_jvp
+def _relu(values: Any) -> Any:
+    return jnp.maximum(values, 0)
+
+
+# The slope is read off the output, so that a layer need not also store its input.
+_relu.defjvps(lambda change, output, _: jnp.where(output > 0, change, 0))
+
+ACTIVATIONS = {"tanh": jnp.tanh, "relu": _relu, "elu": jax.nn.elu}
 LAYERS = "network_layers"
 """Marks, in a trace, the part of a controller that may be quantised."""
 
@@ -34,6 +43,13 @@ class Dense(Part):
 
     def __call__(self, values: Any) -> Any:
         return self.weight @ values + self.bias.reshape(-1, *[1] * (values.ndim - 1))
+
+
+class _TurnedDense(Dense):
+    """The same layer for a single vector, with its weight transposed."""
+
+    def __call__(self, values: Any) -> Any:
+        return values @ self.weight + self.bias
 
 
 def _dense(generator: np.random.Generator, inputs: int, outputs: int, gain: float) -> Dense:
@@ -80,6 +96,19 @@ class Network(Part):
     @property
     def memory_size(self) -> int:
         return 0 if self.lstm is None else len(self.lstm.gates.bias) // 2
+
+    @property
+    def width(self) -> int:
+        """The most inputs or outputs of any layer."""
+        return max(max(leaf.shape) for leaf in jax.tree.leaves(self))
+
+    def for_rows(self) -> "Network":
+        """The same for single vectors, laid out for `vmap` to stack those as rows."""
+
+        def turned(part: Any) -> Any:
+            return _TurnedDense(part.weight.T, part.bias) if isinstance(part, Dense) else part
+
+        return jax.tree.map(turned, self, is_leaf=lambda part: isinstance(part, Dense))
 
     def __call__(self, memory: Any, vector: Any, image: Any = None) -> tuple[Any, Any]:
         """The next memory and the output. `image` is bytes, of shape (height, width, channels)."""

@@ -11,17 +11,10 @@ from poise.core.compiling import compiled, workers
 from poise.core.parameters import Parameter, option
 from poise.learn.critic import Critic, assess, assess_own, improve_critic, new_critic
 from poise.learn.descent import Learner, descend, new_learner
-from poise.learn.experience import (
-    Arena,
-    Experience,
-    collect,
-    minibatches,
-    pieces_of,
-    refreshed,
-    replay,
-    rows_of,
-)
+from poise.learn.experience import Arena, Experience, collect, refreshed
+from poise.learn.networks import ACTIVATIONS
 from poise.learn.policy import Normaliser, Policy
+from poise.learn.replay import minibatches, pieces_of, replay, rows_of
 from poise.learn.stage import Context, Stage, Trainer
 
 
@@ -37,6 +30,7 @@ class Ppo(Stage):
     """Above zero, the rate does not decay but adapts, to keep each update's KL divergence here."""
     critic_rate: float = option(2e-3, low=0.0, high=1e3)
     critic_width: int = option(32, low=1, high=2048)
+    critic_activation: str = option("tanh", choices=tuple(ACTIVATIONS))
     shared_trunk: bool = option(False)
     """There is no critic on true state: the value is one more output of the policy's network."""
     reward_scale: float = option(1.0, low=1e-9)
@@ -135,7 +129,8 @@ class PpoTrainer(Trainer):
         if stage.shared_trunk:
             network = network.with_outputs(len(noise) + 1)
         else:
-            critic = new_critic(self.generator("critic"), truths, stage.critic_width)
+            shape = stage.critic_width, stage.critic_activation
+            critic = new_critic(self.generator("critic"), truths, *shape)
         actor = new_learner((network, np.log(noise)))
         return PpoState(actor, policy.normaliser, critic, arena, np.float32(stage.learning_rate))
 

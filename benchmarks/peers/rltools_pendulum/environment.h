@@ -1,0 +1,6 @@
+// The C++ environment that RLtools' Python interface includes: its own Pendulum-v1.
+#include <rl_tools/rl/environments/pendulum/operations_generic.h>
+
+template <typename T, typename TI>
+using ENVIRONMENT_FACTORY = rl_tools::rl::environments::Pendulum<
+    rl_tools::rl::environments::pendulum::Specification<T, TI>>;
