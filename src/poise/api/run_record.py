@@ -56,7 +56,7 @@ def run_record(
         "vary": problem.ranges,
         "stages": {stage.name: stage for stage in recipe},
     }
-    packages = ("poise", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy")
+    packages = ("poise", "jax", "jaxlib", "equinox", "numpy", "scipy")
     versions = {name: importlib.metadata.version(name) for name in packages}
     return {
         "command": command_line(source, _plain(given)),

@@ -16,18 +16,17 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORKER = "poise-worker"
-_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,
-    # Despite its name, this preset also runs contacts and lookups up to three times as fast.
-    "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE",
-}
+# These are for XLA's processor back end. A GPU's knows them too, and passes over them.
+FOR_NETWORKS: Mapping[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# Despite its name, this preset also runs contacts and lookups up to three times as fast.
+FOR_RIGS: Mapping[str, Any] = {**FOR_NETWORKS, "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}
 
 
 def compiled(
-    function: Callable[..., Result], more_options: Mapping[str, Any] | None = None, **options: Any
+    function: Callable[..., Result], tuning: Mapping[str, Any] = FOR_RIGS, **options: Any
 ) -> Callable[..., Result]:
     """`jax.jit`, for a function that is called from Python and not from other compiled code."""
-    return jax.jit(function, compiler_options={**_OPTIONS, **(more_options or {})}, **options)
+    return jax.jit(function, compiler_options=dict(tuning), **options)
 
 
 def on_cpu() -> bool:

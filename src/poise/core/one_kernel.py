@@ -12,9 +12,13 @@ import jax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend import core
 
-from poise.core.compiling import on_cpu
+from poise.core.compiling import FOR_RIGS, on_cpu
 
-OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
+TUNING = {
+    **FOR_RIGS,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_multi_thread_eigen": False,
+}
 """For the compiler, around `in_one_kernel`: it writes its own matrix products."""
 
 _PLAIN = """
@@ -44,7 +48,7 @@ def _is_plain(jaxpr: core.Jaxpr) -> bool:
 
 
 def in_one_kernel(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function from code compiled with `OPTIONS`: as one kernel, if it can be one."""
+    """Call a function from code compiled with `TUNING`: as one kernel, if it can be one."""
     function = jax.jit(function)
     found = function(*arguments)
     if not _is_plain(function.trace(*arguments).jaxpr.jaxpr):

@@ -140,5 +140,5 @@ class CloneTrainer(Trainer):
             orthogonal=stage.orthogonal,
             pieces=pieces_of(self._first.network, lessons.inputs, batches),
         )
-        error = np.sqrt(errors[-len(errors) // 4 :].mean())
+        error = np.sqrt(np.asarray(errors)[-len(errors) // 4 :].mean())
         return CloneState(learner, state.normaliser, arena, lessons), counts, {"clone_error": error}

@@ -106,4 +106,4 @@ def _loss(network: Any, targets: Targets, rows: Any) -> tuple[Any, Any]:
 def improve_critic(critic: Critic, targets: Targets, batches: Any, rate: Any) -> tuple[Critic, Any]:
     """The critic after a step for each minibatch, and its last error."""
     learner, errors = descend(_loss, critic.learner, targets, batches, rate)
-    return critic._replace(learner=learner), errors[-1]
+    return critic._replace(learner=learner), np.asarray(errors)[-1]

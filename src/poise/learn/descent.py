@@ -8,27 +8,30 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax.flatten_util import ravel_pytree
 
-from poise.core.compiling import compiled, side_by_side
+from poise.core.compiling import FOR_NETWORKS, compiled, side_by_side
 
 Loss = Callable[[Any, Any, Any], tuple[Any, Any]]
 """From weights, data and a minibatch's rows to a value and a figure to report."""
-_ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(eps=1e-6))
+
+
+class Adam(NamedTuple):
+    """The steps so far, and running means of the gradient and of its square."""
+
+    steps: Any
+    mean: Any
+    square: Any
 
 
 class Learner(NamedTuple):
     weights: Any
-    optimiser: Any
+    optimiser: Adam
 
 
 def new_learner(weights: Any) -> Learner:
-    flat = jax.ShapeDtypeStruct(
-        (sum(np.size(leaf) for leaf in jax.tree.leaves(weights)),), np.float32
-    )
-    shapes = jax.eval_shape(_ADAM.init, flat)
-    return Learner(weights, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
+    size = sum(np.size(leaf) for leaf in jax.tree.leaves(weights))
+    return Learner(weights, Adam(np.zeros((), np.int32), *np.zeros((2, size), np.float32)))
 
 
 def _orthogonalised(change: Any) -> Any:
@@ -53,17 +56,29 @@ def _gradient(loss: Loss, weights: Any, data: Any, rows: Any) -> tuple[Any, Any]
 
 
 def _step(
-    flat: Any, optimiser: Any, gradient: Any, rate: Any, unflatten: Any, orthogonal: bool
-) -> tuple[Any, Any]:
-    """The weights are one flat vector here, so that a step is a few operations and not a few a
-    layer. A gradient that is not finite is dropped."""
-    change, optimiser = _ADAM.update(jnp.where(jnp.abs(gradient) < 1e15, gradient, 0.0), optimiser)
+    flat: Any, optimiser: Adam, gradient: Any, rate: Any, unflatten: Any, orthogonal: bool
+) -> tuple[Any, Adam]:
+    """Adam, on the gradient cut to a length of 1. What is not finite in that is dropped.
+
+    The weights are one flat vector here, so that a step is a few operations and not a few a layer.
+    """
+    gradient = jnp.where(jnp.abs(gradient) < 1e15, gradient, 0.0)
+    gradient *= jax.lax.rsqrt(jnp.maximum(gradient @ gradient, 1.0))
+    steps, mean, square = optimiser
+    steps, mean, square = (
+        steps + 1,
+        0.9 * mean + 0.1 * gradient,
+        0.999 * square + 1e-3 * gradient**2,
+    )
+    # Behind the barrier these are worked out once, which saves two divisions for each weight.
+    first, second = jax.lax.optimization_barrier((1 / (1 - 0.9**steps), 1 / (1 - 0.999**steps)))
+    change = first * mean / (jnp.sqrt(second * square) + 1e-6)
     if orthogonal:
         change = ravel_pytree(jax.tree.map(_orthogonalised, unflatten(change)))[0]
-    return flat - rate * change, optimiser
+    return flat - rate * change, Adam(steps, mean, square)
 
 
-@functools.partial(compiled, static_argnums=(0, 1))
+@functools.partial(compiled, tuning=FOR_NETWORKS, static_argnums=(0, 1))
 def _all_steps(
     loss: Loss, orthogonal: bool, learner: Learner, data: Any, batches: Any, rates: Any
 ) -> tuple[Learner, Any]:
@@ -99,16 +114,16 @@ def descend(
     *,
     orthogonal: bool = False,
     pieces: int | None = None,
-) -> tuple[Learner, np.ndarray]:
+) -> tuple[Learner, Any]:
     """One Adam step for each minibatch, and the figure that `loss` gives for each.
 
-    With `pieces`, Python runs the loop and shares each minibatch among the cores. Inside a
-    compiled loop, XLA takes twenty times as long over a convolution's gradient.
+    It returns before the work is done, unless `pieces` is given. Then Python runs the loop and
+    shares each minibatch among the cores: inside a compiled loop, XLA takes twenty times as long
+    over a convolution's gradient.
     """
     rates = np.broadcast_to(np.float32(rates), len(batches))
     if pieces is None:
-        learner, figures = _all_steps(loss, orthogonal, learner, data, batches, rates)
-        return learner, np.asarray(figures)
+        return _all_steps(loss, orthogonal, learner, data, batches, rates)
     data, figures = jax.device_put(data), []
 
     def gradient(rows: np.ndarray) -> Any:

@@ -167,7 +167,7 @@ def _collect(
 _collect_many = compiled(_collect, static_argnums=6)
 
 
-@functools.partial(compiled, static_argnums=6, more_options=one_kernel.OPTIONS)
+@functools.partial(compiled, static_argnums=6, tuning=one_kernel.TUNING)
 def _collect_few(simulator: Simulator, policy: Policy, *others: Any) -> Any:
     turned = dataclasses.replace(policy, network=policy.network.for_rows())
     return one_kernel.in_one_kernel(

@@ -68,7 +68,15 @@ def _log_density(action: Any, mean: Any, log_noise: Any) -> Any:
     return -jnp.sum(0.5 * ((action - mean) * jnp.exp(-log_noise)) ** 2 + log_noise, axis=-1)
 
 
-_densities = compiled(_log_density)
+_densities, _noise = compiled(_log_density), compiled(jnp.exp)
+
+
+class _Ahead(NamedTuple):
+    """A rollout that is under way, and the state and update that it is for."""
+
+    state: PpoState
+    update: int
+    rollout: tuple[Arena, Experience, dict[str, Any]]
 
 
 class _Study(NamedTuple):
@@ -109,6 +117,7 @@ def _loss(weights: Any, study: _Study, rows: Any) -> tuple[Any, Any]:
 
 class PpoTrainer(Trainer):
     _stage: Ppo
+    _ahead: _Ahead | None = None
 
     def __init__(self, stage: Ppo, context: Context) -> None:
         super().__init__(stage, context, None)
@@ -139,18 +148,27 @@ class PpoTrainer(Trainer):
         network = network.with_outputs(len(log_noise)) if state.critic is None else network
         return dataclasses.replace(self._first, normaliser=state.normaliser, network=network)
 
+    def _collected(self, state: PpoState, index: int) -> tuple[Arena, Experience, dict[str, Any]]:
+        """Start an update's rollout. It returns before that is done."""
+        stage, (network, log_noise) = self._stage, state.actor.weights
+        policy = dataclasses.replace(self._first, normaliser=state.normaliser, network=network)
+        arena = refreshed(state.arena, self._plant, self._seed, f"tables of {stage.name} {index}")
+        return collect(
+            self._simulator, policy, None, arena, _noise(log_noise), np.float32(1), stage.horizon
+        )
+
     def advance(
         self, state: PpoState, index: int
     ) -> tuple[PpoState, dict[str, Any], dict[str, Any]]:
-        stage, (actor, normaliser, critic, arena, rate) = self._stage, state
+        stage, (actor, normaliser, critic, _, rate) = self._stage, state
         network, log_noise = actor.weights
-        noise = np.exp(np.asarray(log_noise))
-        policy = dataclasses.replace(self._first, normaliser=normaliser, network=network)
-        arena = refreshed(arena, self._plant, self._seed, f"tables of {stage.name} {index}")
-        arena, experience, counts = collect(
-            self._simulator, policy, None, arena, noise, np.float32(1), stage.horizon
+        shape, returns, found = (stage.horizon, stage.environments), None, None
+        ready, self._ahead = self._ahead, None
+        arena, experience, counts = (
+            ready.rollout
+            if ready and ready.state is state and ready.update == index
+            else self._collected(state, index)
         )
-        shape, returns = (stage.horizon, stage.environments), None
         batches = minibatches(
             self.generator(index), shape, self._length, stage.minibatch, stage.epochs
         )
@@ -165,7 +183,6 @@ class PpoTrainer(Trainer):
             criticised = workers().submit(
                 improve_critic, critic, targets, batches, stage.critic_rate * max(left, 0.3)
             )
-        divergence = 0.0
         if index >= self.warm_up:
             rate = rate if stage.target_kl else np.float32(stage.learning_rate * left)
             before = _densities(experience.action, experience.mean, log_noise)
@@ -181,13 +198,26 @@ class PpoTrainer(Trainer):
                 orthogonal=stage.orthogonal,
                 pieces=pieces_of(network, experience.inputs, batches),
             )
-            divergence, error = found[-len(found) // 4 :].mean(axis=0)
+        # The next rollout needs only the actor. Queued now, it runs while the critic finishes and
+        # Python does its part. Images are too large to hold twice.
+        state, rollout = state._replace(actor=actor, arena=arena), None
+        if index + 1 < self.updates and self._first.frames is None:
+            rollout = self._collected(state, index + 1)
+        divergence = 0.0
+        if found is not None:
+            divergence, error = np.asarray(found)[-len(found) // 4 :].mean(axis=0)
             if stage.target_kl:
                 rate = np.float32(adapted_rate(float(rate), divergence, stage.target_kl))
         if critic is not None:
             critic, error = criticised.result()
-        figures = {"kl": divergence, "noise": noise.mean(), "rate": rate, "critic_error": error}
-        return PpoState(actor, normaliser, critic, arena, rate), counts, figures
+        state = state._replace(critic=critic, rate=rate)
+        self._ahead = None if rollout is None else _Ahead(state, index + 1, rollout)
+        noise = np.exp(np.asarray(log_noise)).mean()
+        return (
+            state,
+            counts,
+            {"kl": divergence, "noise": noise, "rate": rate, "critic_error": error},
+        )
 
 
 def adapted_rate(rate: float, divergence: float, target: float) -> float:
