@@ -13,6 +13,7 @@ from poise.control.problem import Problem
 from poise.core.errors import InputError
 from poise.core.parameters import Described
 from poise.learn.recipes import Recipe
+from poise.learn.run_folder import read_run
 
 
 def _plain(value: Any) -> Any:
@@ -77,15 +78,49 @@ def with_stored(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str
     return {key: old.get(key, new) if new in (None, {}) else new for key, new in given.items()}
 
 
-def _differences(old: Any, new: Any, path: str) -> list[str]:
+def given_again(given: Mapping[str, Any], stored: Mapping[str, Any]) -> bool:
+    """Whether a run is resumed with the recipe, by name, and the settings that it began with."""
+    old, recipe = stored["given"], given["recipe"] or "default"
+    return (recipe, _plain(given["settings"])) == (old["recipe"] or "default", old["settings"])
+
+
+def stages_as_stored(recipe: Recipe, stored: Mapping[str, Any]) -> Recipe:
+    """A built-in recipe with the settings that it had when a run began, in an earlier Poise."""
+
+    def as_it_was(holder: Any, old: Any) -> Any:
+        if not isinstance(holder, Described) or not isinstance(old, dict):
+            return holder
+        values = {}
+        for name, declared in holder.parameters.items():
+            if declared.kind is object:
+                values[name] = as_it_was(holder.values[name], old.get(name))
+            else:
+                value = old.get(name, declared.default)
+                values[name] = None if value is None else declared.checked(value)
+        return holder.replace(values)
+
+    return [as_it_was(stage, stored["identity"]["stages"].get(stage.name)) for stage in recipe]
+
+
+def read_stored(folder: Path) -> dict[str, Any]:
+    """A run's record, with the settings that stages have gained since its release."""
+    stored = read_run(folder)
+    for stage in stored["identity"].get("stages", {}).values():
+        if "critic_width" in stage:
+            stage.setdefault("critic_activation", "tanh")
+    return stored
+
+
+def differences(old: Any, new: Any, path: str = "") -> list[str]:
+    """A line for each value that is not the same in two records."""
     if isinstance(old, dict) and isinstance(new, dict):
         keys = dict.fromkeys([*old, *new])
-        return [d for k in keys for d in _differences(old.get(k), new.get(k), f"{path}.{k}")]
+        return [d for k in keys for d in differences(old.get(k), new.get(k), f"{path}.{k}")]
     shown = ["present" if isinstance(value, dict) else repr(value) for value in (old, new)]
     return [] if old == new else [f"  {path[1:]}: was {shown[0]}, is now {shown[1]}"]
 
 
 def require_same(folder: Path, stored: Mapping[str, Any], record: Mapping[str, Any]) -> None:
-    if changes := _differences(stored["identity"], record["identity"], ""):
+    if changes := differences(stored["identity"], record["identity"]):
         lines = [f"{folder} cannot be resumed with other settings:", *changes]
         raise InputError("\n".join([*lines, f"It was made by: {stored['command']}"]))

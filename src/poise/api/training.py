@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 from poise.api.controllers import baselines_of, maker, traced
 from poise.api.evaluating import EPISODES, Progress, chosen_scenarios, silent, whole_number
 from poise.api.loading import RigLike, Source, TaskLike, configured, describe
-from poise.api.run_record import require_same, run_record, with_stored
+from poise.api.run_record import (
+    given_again,
+    read_stored,
+    require_same,
+    run_record,
+    stages_as_stored,
+    with_stored,
+)
 from poise.control.equilibrium import DesignError, Unholdable, rest_in_words
 from poise.control.modes import require_holdable
 from poise.control.problem import Problem
@@ -31,7 +38,7 @@ from poise.evaluation.scenarios import Scenario, Suite, plants, scenario
 from poise.learn.clone import Clone
 from poise.learn.policy import Policy
 from poise.learn.recipes import Recipe, adjusted, recipes_of
-from poise.learn.run_folder import KEPT, RunFolder, claimed, new_run_path, numbered_runs, read_run
+from poise.learn.run_folder import KEPT, RunFolder, claimed, new_run_path, numbered_runs
 from poise.learn.stage import MAX_STEPS
 from poise.learn.training import Training
 
@@ -72,6 +79,7 @@ def train(
     start_from: Any = None,
     episodes: int | None = None,
     margins: bool | None = None,
+    report: bool = True,
     settings: Settings = (),
     config: str | Path | None = None,
     progress: Progress = silent,
@@ -87,6 +95,7 @@ def train(
         resume: Carry on in `out`, or in the latest `runs/RIG-N`. What is not given is as it was.
         start_from: A policy to train further, or any other controller to learn from.
         episodes, margins: As in `evaluate`, for the final comparison; by default 1,000 and True.
+        report: Draw the plots and write `report.html` and `results.csv`.
         settings, config: Changes to the rig, the task and the stages; the first wins.
         progress: Called with a line of text as the work goes on.
     """
@@ -101,6 +110,8 @@ def train(
             given = with_stored(given, stored)
             source = describe(rig, given["task"])
         plan = _plan(source, given, problems)
+        if stored is not None and source.folder and given_again(given, stored):
+            plan = plan._replace(stages=stages_as_stored(plan.stages, stored))
     record = run_record(source, plan.problem, plan.stages, given)
     if stored is not None:
         require_same(Path(out or ""), stored, record)
@@ -112,11 +123,16 @@ def train(
                 if not folder.begun:
                     folder.begin(record, source.file)
                 about = {key: record[key] for key in ("command", "interface")}
-                return _carry_out(plan, start, folder, about, clock, progress)
+                return _carry_out(plan, start, folder, about, clock, report, progress)
             except KeyboardInterrupt as stop:
                 words = ["poise", "train", str(source.file or source.name), "--resume", "--out"]
                 stop.add_note(f"To carry on: {shlex.join([*words, str(folder.path)])}")
                 raise
+
+
+def require_trainable(rig: RigLike, problems: Problems, **given: Any) -> None:
+    """Find what `train` would refuse in these of its arguments, with no compiling."""
+    _plan(describe(rig, given["task"]), given | {"from": None, "margins": False}, problems)
 
 
 class _Plan(NamedTuple):
@@ -139,6 +155,7 @@ def _carry_out(
     folder: RunFolder,
     about: dict[str, Any],
     clock: CompileClock,
+    report: bool,
     progress: Progress,
 ) -> Trained:
     problem, seed = plan.problem, plan.seed
@@ -163,17 +180,11 @@ def _carry_out(
         folder.path, training.steps, clock.seconds, spent, policies[kept], kept, comparison
     )
     write_record(folder.path / "results.json", "results", trained.as_json())
-    from poise.views.report import write_report
+    if report:
+        from poise.views.report import write_report
 
-    write_report(
-        folder.path,
-        plan.source.name,
-        problem,
-        comparison,
-        plan.scenarios[0],
-        seed,
-        rows=training.rows,
-    )
+        name, first = plan.source.name, plan.scenarios[0]
+        write_report(folder.path, name, problem, comparison, first, seed, rows=training.rows)
     return trained
 
 
@@ -182,7 +193,7 @@ def _resumed(source: Source, out: str | Path | None) -> tuple[Path, dict[str, An
     if out is None and not (runs := numbered_runs(source.name)):
         raise InputError(f"There is no runs/{source.name}-N to resume. Name the folder with --out.")
     path = runs[max(runs)] if out is None else Path(out)
-    return path, read_run(path) if (path / "run.json").exists() else None
+    return path, read_stored(path) if (path / "run.json").exists() else None
 
 
 def _plan(source: Source, given: dict[str, Any], problems: Problems) -> _Plan:

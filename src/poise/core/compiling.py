@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 import time
 import warnings
@@ -35,18 +36,34 @@ def on_cpu() -> bool:
 
 
 def use_cache() -> None:
-    """Keep compiled code between runs, in the user's cache unless JAX has been given a folder."""
+    """Keep compiled code between runs, in the user's cache unless JAX has been given a folder.
+
+    On a GPU, also make it multiply as exactly as a processor does.
+    """
     if jax.config.jax_compilation_cache_dir is None:
         folder = platformdirs.user_cache_path("poise") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # A cache that cannot be read or written only costs time.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    if not on_cpu() and jax.config.jax_default_matmul_precision is None:
+        # A GPU would round products to three digits, which a filter or a self-test cannot bear.
+        jax.config.update("jax_default_matmul_precision", "highest")
+
+
+def share_gpu() -> None:
+    """Before JAX starts: take a GPU's memory as needed, and not three quarters of it at once."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 @functools.cache
 def workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(os.cpu_count() or 1, 8), thread_name_prefix=_WORKER)
+    return ThreadPoolExecutor(min(cores(), 8), thread_name_prefix=_WORKER)
 
 
 def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -16,6 +16,7 @@ from poise.core.errors import InputError, PoiseError
 
 VERSIONS = {"run": 1, "controller": 1, "checkpoint": 1, "results": 1, "fit": 1, "replay": 1}
 """The version of each stored format that this Poise writes."""
+VERSIONS |= {"sweep": 1, "sweep-results": 1}
 PARTIAL = ".partial"
 
 

@@ -62,32 +62,36 @@ class RunFolder:
 
 
 @contextmanager
-def claimed(path: Path, *, resume: bool) -> Iterator[RunFolder]:
-    """Take a folder for one run. Only a resumed run may find anything in it."""
-
-    def require_free() -> None:
-        held = [f for f in path.iterdir() if f.name not in (_LOCK, "run.json" + PARTIAL)]
-        if held and not (path / "run.json").exists():
-            raise InputError(f"{path} holds other files. Give --out a new or empty folder.")
-
+def held(path: Path, kind: str) -> Iterator[None]:
+    """Lock a folder for one run or sweep. It must be empty, or have the record of one of those."""
+    record = f"{kind}.json"
     try:
         path.mkdir(parents=True, exist_ok=True)
-        require_free()
+        others = [file for file in path.iterdir() if file.name not in (_LOCK, record + PARTIAL)]
+        if others and not (path / record).exists():
+            raise InputError(f"{path} holds other files. Give --out a new or empty folder.")
         lock = filelock.FileLock(path / _LOCK, timeout=0)
         lock.acquire()
     except filelock.Timeout:
-        raise InputError(f"Another run is using {path}. Give --out another folder.") from None
+        raise InputError(f"Another {kind} is using {path}. Give --out another folder.") from None
     except OSError as error:
-        raise InputError(f"Cannot use {path} as the run's folder: {error.strerror}.") from None
+        raise InputError(f"Cannot use {path} as the {kind}'s folder: {error.strerror}.") from None
     try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def claimed(path: Path, *, resume: bool) -> Iterator[RunFolder]:
+    """Take a folder for one run. Only a resumed run may find anything in it."""
+    with held(path, "run"):
         folder = RunFolder(path)
         if folder.begun and not resume:
             raise InputError(
                 f"{path} already holds a run. Add --resume to carry on, or give another --out."
             )
         yield folder
-    finally:
-        lock.release()
 
 
 def numbered_runs(rig: str) -> dict[int, Path]:

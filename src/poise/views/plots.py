@@ -102,7 +102,7 @@ def comparison_png(
 ) -> bytes:
     names = list(dict.fromkeys(result.controller for result in comparison.results))
     colours = {name: f"C{index}" for index, name in enumerate(names[:_MOST_CONTROLLERS])}
-    metric = next(iter(metric_names(comparison)), "return")
+    metric = next(iter(metric_names(comparison.units)), "return")
     columns = 3 if rows else 2
     with rc_context(
         {"text.parse_math": False, "font.size": 9, "axes.formatter.use_mathtext": False}

@@ -23,15 +23,14 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-def metric_names(comparison: Comparison) -> list[str]:
+def metric_names(units: Mapping[str, str]) -> list[str]:
     """The task's own metrics first, and then those that every task has."""
     general = ("return", "saturation")
-    units = comparison.units
     return sorted(units, key=lambda n: (n.endswith("_rate"), n in general, not units[n], n))
 
 
 def results_table(comparison: Comparison) -> Table:
-    names = metric_names(comparison)
+    names = metric_names(comparison.units)
     rows = [
         [
             result.controller,
@@ -104,26 +103,26 @@ def verdict(comparison: Comparison) -> list[str]:
     return lines
 
 
-def _text_cell(text: str) -> str:
+def text_cell(text: str) -> str:
     """Text that a spreadsheet will not take for a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def results_csv(comparison: Comparison) -> str:
     """One row for each controller and scenario, in SI units."""
-    names, text = metric_names(comparison), io.StringIO()
+    names, text = metric_names(comparison.units), io.StringIO()
     writer = csv.writer(text)
     counts = ["episodes", "successes", "interval_low", "interval_high"]
-    writer.writerow(["controller", "scenario", *counts, *map(_text_cell, names), "error"])
+    writer.writerow(["controller", "scenario", *counts, *map(text_cell, names), "error"])
     for result in comparison.results:
-        labels = map(_text_cell, (result.controller, result.scenario))
+        labels = map(text_cell, (result.controller, result.scenario))
         figures = [
             result.episodes,
             result.successes,
             *result.interval,
             *map(result.metrics.get, names),
         ]
-        writer.writerow([*labels, *figures, _text_cell(result.error or "")])
+        writer.writerow([*labels, *figures, text_cell(result.error or "")])
     return text.getvalue()
 
 

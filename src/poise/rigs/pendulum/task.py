@@ -5,6 +5,7 @@ from typing import Any
 
 import poise
 from poise.rigs.pendulum.energy import energy
+from poise.rigs.pendulum.recipes import RECIPES
 from poise.rigs.pendulum.rig import Pendulum
 
 
@@ -18,21 +19,7 @@ class SwingUp(poise.Task):
     baselines = {"energy": energy}
     suites = {"swing-up": poise.Suite(vary=True)}
     margins = ("delay", "mass")
-    recipes = {
-        "default": [
-            poise.Ppo(
-                policy=poise.PolicyPlan(features=poise.raw_features),
-                steps=1_000_000,
-                environments=128,
-                horizon=32,
-                minibatch=512,
-                learning_rate=3e-3,
-                critic_rate=5e-3,
-                discount=0.97,
-                smoothing=0.9,
-            )
-        ]
-    }
+    recipes = RECIPES
 
     def demo_kicks(self, rig: Pendulum) -> dict[str, Any]:
         return {"spin": {"velocity": 1.0}}
