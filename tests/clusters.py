@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 import tempfile
-from pathlib import Path
 from unittest import mock
 
 # Ray reads these as it is imported. Without the first, it looks for a route to the internet and
@@ -21,15 +20,17 @@ def cluster(count, **environment):
     from ray.cluster_utils import Cluster
 
     made = Cluster(enable_token_auth=False)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        # Without this file the head asks for cloud metadata, even with usage statistics off.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        options = {"node_ip_address": "127.0.0.1", "dashboard_agent_listen_port": 0}
-        head = {"include_dashboard": False, "no_monitor": True, "temp_dir": home}
+    options = {"node_ip_address": "127.0.0.1", "dashboard_agent_listen_port": 0}
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         try:
-            with mock.patch.dict(os.environ, HOME=home, TMPDIR=home, **environment):
-                for index in range(count):
-                    made.add_node(**options, **({} if index else head))
+            with (
+                # Even with the dashboard and usage statistics off, this process of the head's would
+                # ask for cloud metadata and report to Ray's makers. Tasks do not need it.
+                mock.patch("ray._private.node.Node.start_api_server"),
+                mock.patch.dict(os.environ, TMPDIR=scratch, **environment),
+            ):
+                for _ in range(count):
+                    made.add_node(include_dashboard=False, no_monitor=True, **options)
             yield made
         finally:
             made.shutdown()

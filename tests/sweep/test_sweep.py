@@ -132,6 +132,7 @@ def test_what_is_finished_is_not_touched_and_another_sweep_is_refused(study, who
     assert stamps == {path: path.stat().st_mtime_ns for path in swept.sweep.glob("*/*/*")}
 
 
+@pytest.mark.filterwarnings("ignore:os.fork")  # Ray starts its programs so
 def test_ray_gives_the_same_results_from_copies_of_the_files(study, whole):
     pytest.importorskip("ray")
     with cluster(1, LEAK_TRAP=str(trap := Path("trap").absolute())) as nodes:

@@ -15,7 +15,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +39,7 @@ class Worker:
             "OPENBLAS_NUM_THREADS": "1",
         }
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-Pu", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment,
@@ -142,22 +141,22 @@ def _serve() -> None:
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     gc.set_threshold(200_000)  # as the command line does
-    jobs: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    jobs: queue.SimpleQueue[str] = queue.SimpleQueue()
+    busy = threading.Lock()
 
     def listen() -> None:
         for line in orders:
             jobs.put(line)
         _thread.interrupt_main()
-        jobs.put(None)
-        time.sleep(_SECONDS_TO_SAVE)
-        os._exit(1)
+        busy.acquire(timeout=_SECONDS_TO_SAVE)
+        os._exit(0)  # all is saved, and taking JAX apart is slow
 
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
         threading.Thread(target=listen, daemon=True).start()
-        for line in iter(jobs.get, None):
-            print(json.dumps(_outcome(**json.loads(line))), file=answers, flush=True)
-    sys.stdout.flush()
-    os._exit(0)  # all is saved, and taking JAX apart is slow
+        while True:
+            job = json.loads(jobs.get())
+            with busy:
+                print(json.dumps(_outcome(**job)), file=answers, flush=True)
 
 
 if __name__ == "__main__":
