@@ -8,6 +8,7 @@ It needs Linux, and for the cluster Ray and psutil. Every sweep must give the sa
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ grid.mass = [1.0, 1.2]
 """
 scratch = tempfile.TemporaryDirectory()
 FOLDER, CORES = Path(scratch.name), sorted(os.sched_getaffinity(0))
+LOG = FOLDER / "progress.txt"
 (FOLDER / "study.toml").write_text(STUDY)
 (FOLDER / "warm.toml").write_text('rig = "pendulum"\nseeds = 1\nsteps = 1')
 
@@ -35,13 +37,14 @@ FOLDER, CORES = Path(scratch.name), sorted(os.sched_getaffinity(0))
 def started(file, out, *options, cores=CORES):
     command = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, "-m", "poise", "sweep"]
     command += [FOLDER / file, "--json", "--out", FOLDER / out, *options]
-    return subprocess.Popen(command, stdout=subprocess.PIPE)
+    with LOG.open("w") as log:
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log)
 
 
 def results(process):
     output = process.communicate()[0]
     if process.returncode:
-        sys.exit("A sweep failed.")
+        sys.exit(LOG.read_text())
     return json.loads(output)["results"]
 
 
@@ -80,8 +83,9 @@ if "cores" in sys.argv or not sys.argv[1:]:
     found, one = timed(1)
     rows.append(("One core", f"{one:.1f}", f"{one / two:.2f}", found == expected))
 if "cluster" in sys.argv or not sys.argv[1:]:
-    rows.append(("Two Ray nodes; a worker killed, then a node", "", "", with_losses() == expected))
+    found, lost = with_losses(), re.findall(r"lost its worker \((\w+)", LOG.read_text())
+    rows.append((f"Two Ray nodes, with {' and '.join(lost)}", "", "", lost and found == expected))
 heading("12 runs of the pendulum", "Where", "Seconds", "Times as long", "The same results")
 for cells in rows:
     row(*cells)
-sys.exit(any(cells[-1] is False for cells in rows))
+sys.exit(any(not cells[-1] for cells in rows[1:]))

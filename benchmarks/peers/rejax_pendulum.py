@@ -22,6 +22,7 @@ algorithm = PPO.create(
     gae_lambda=work.SMOOTHING,
     clip_eps=work.CLIP,
     ent_coef=0.0,
+    normalize_rewards=True,  # It learns better so, and no slower.
 ).replace(eval_callback=lambda *given: ())
 
 began = time.perf_counter()

@@ -15,7 +15,7 @@ module = PPO(
     {"path": str(Path(__file__).resolve().with_suffix(""))},
     interface_name="openblas" if "RL_TOOLS_DISABLE_MKL" in os.environ else "mkl",
     force_blas=True,
-    force_recompile="KEEP_BUILD" not in os.environ,
+    force_recompile=True,
     enable_evaluation=False,
     N_ENVIRONMENTS=work.ENVIRONMENTS,
     ON_POLICY_RUNNER_STEPS_PER_ENV=work.HORIZON,
@@ -29,7 +29,7 @@ module = PPO(
     LAMBDA=work.SMOOTHING,
     EPSILON_CLIP=work.CLIP,
     ACTION_ENTROPY_COEFFICIENT=0.0,
-    INITIAL_ACTION_STD=float(os.environ.get("STD", 2.0)),
+    INITIAL_ACTION_STD=2.0,
 )
 compile_seconds = time.perf_counter() - began
 

@@ -1,16 +1,20 @@
 import jax
 import numpy as np
+import optax
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from toys import Cart, Park, quick_lqg
 
 import poise
+from poise.core import one_kernel
+from poise.core.compiling import compiled
 from poise.core.random import episode_seeds
 from poise.learn.advantages import advantages
 from poise.learn.commands import command_map
 from poise.learn.critic import values
-from poise.learn.experience import collect
+from poise.learn.descent import descend, new_learner
+from poise.learn.experience import collect, open_arena
 from poise.learn.ppo import adapted_rate
 from poise.learn.replay import minibatches, rows_of
 from poise.learn.stage import Context
@@ -112,6 +116,51 @@ def test_an_adaptive_rate_holds_the_divergence_near_its_target():
         divergences.append(figures["kl"])
     assert 0.001 < np.median(divergences[20:]) < 0.004 < divergences[0]
     assert adapted_rate(1e-2, 0.0, 0.01) == 1e-2
+
+
+def test_descent_is_optaxs_adam_on_a_clipped_gradient():
+    def loss(weights, targets, row):
+        return ((weights - targets[row]) ** 2).sum(), 0.0
+
+    targets = np.float32(np.random.default_rng(0).normal(0, 0.3, (30, 3)))
+    weights, adam = np.zeros(3, np.float32), optax.adam(0.05, eps=1e-6)
+    found = descend(loss, new_learner(weights), targets, np.arange(30), 0.05)[0]
+    state, update = adam.init(weights), jax.jit(adam.update)
+    for target in targets:
+        gradient = 2 * (weights - target)
+        change, state = update(gradient / max(np.linalg.norm(gradient), 1), state)
+        weights = weights + np.asarray(change)
+    assert found.weights == pytest.approx(weights, abs=1e-5)
+    # Checkpoints that optax's state was stored in have these arrays, in this order.
+    for ours, theirs in zip(
+        jax.device_get(found.optimiser), jax.tree.leaves(jax.device_get(state)), strict=True
+    ):
+        assert (ours.dtype, ours) == (theirs.dtype, pytest.approx(theirs, abs=1e-5))
+
+
+def test_a_few_environments_in_one_kernel_do_what_they_do_among_many():
+    problem = poise.Problem(Cart(), Park(duration=0.5))
+    policy = poise.PolicyPlan(memory=4).build(problem, None, np.random.default_rng(0))
+    arena = open_arena(problem.simulator, policy, None, 0, "test", 20)
+    few = jax.tree.map(lambda value: np.asarray(value)[:3], arena)
+    many, few = (
+        jax.device_get(collect(problem.simulator, policy, None, one, np.ones(1), 1.0, 25)[1])
+        for one in (arena, few)
+    )
+    assert not few.live.all()
+    for among, alone in zip(jax.tree.leaves(many), jax.tree.leaves(few), strict=True):
+        np.testing.assert_allclose(among[:, :3], alone, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(("step", "whole"), [(jax.numpy.cos, True), (jax.numpy.sort, False)])
+def test_a_loop_that_needs_a_library_is_not_made_one_kernel(step, whole):
+    def loop(values):
+        return jax.lax.fori_loop(0, 3, lambda _, now: step(1 - now), values)
+
+    program = compiled(lambda values: one_kernel.in_one_kernel(loop, values), one_kernel.TUNING)
+    values = np.float32([3, 1, 2])
+    assert program(values) == pytest.approx(loop(values))
+    assert ("xla_cpu_small_call" in program.lower(values).as_text()) == whole
 
 
 @settings(max_examples=15)

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -37,6 +40,29 @@ def test_starts_are_those_of_pendulum_v1():
         assert np.quantile(values / half, [0, 0.25, 0.5, 1]) == pytest.approx(
             [-1, -0.5, 0, 1], abs=0.05
         )
+
+
+def test_a_run_of_the_first_release_resumes_with_the_recipe_that_it_began_with(monkeypatch):
+    class Begun(Exception):
+        pass
+
+    def stop(plan, *others):
+        raise Begun(*plan.stages)
+
+    monkeypatch.setattr("poise.api.training._carry_out", stop)
+    with pytest.raises(Begun):
+        poise.train("pendulum", out="old")
+    record = json.loads(Path("old/run.json").read_text())
+    stage = record["identity"]["stages"]["ppo"]
+    del stage["critic_activation"]
+    stage["steps"], stage["policy"]["activation"] = 1_000_000, "tanh"
+    Path("old/run.json").write_text(json.dumps(record))
+    with pytest.raises(Begun) as begun:
+        poise.train("pendulum", out="old", resume=True)
+    (stage,) = begun.value.args
+    assert (stage.steps, stage.critic_activation, stage.policy.activation) == (1e6, "tanh", "tanh")
+    with pytest.raises(poise.InputError, match=r"epochs: was 4, is now 2"):
+        poise.train("pendulum", out="old", resume=True, settings=["ppo.epochs=2"])
 
 
 def test_the_baseline_and_the_shipped_policy_swing_up():

@@ -21,6 +21,8 @@ _WORKER = "poise-worker"
 FOR_NETWORKS: Mapping[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 # Despite its name, this preset also runs contacts and lookups up to three times as fast.
 FOR_RIGS: Mapping[str, Any] = {**FOR_NETWORKS, "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}
+# For a loop of kernels that take microseconds, which is less than handing them to threads does.
+IN_ORDER = {**FOR_RIGS, "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 def compiled(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from poise.core import one_kernel
-from poise.core.compiling import compiled
+from poise.core.compiling import IN_ORDER, compiled
 from poise.core.controller import Controller, Signals
 from poise.core.random import Random, Seed, episode_seeds, host_generator
 from poise.core.rollout import Slot, open_slot, rollout, seen_by
@@ -164,7 +164,8 @@ def _collect(
     return arena._replace(slots=slots), experience, jax.tree.map(jnp.sum, counts)
 
 
-_collect_many = compiled(_collect, static_argnums=6)
+_collect_frames = compiled(_collect, static_argnums=6)
+_collect_many = compiled(_collect, IN_ORDER, static_argnums=6)
 
 
 @functools.partial(compiled, static_argnums=6, tuning=one_kernel.TUNING)
@@ -185,6 +186,10 @@ def collect(
     steps: int,
 ) -> tuple[Arena, Experience, dict[str, Any]]:
     """Step every environment under the policy, or a blend with the teacher, plus Gaussian noise."""
-    few = policy.frames is None and one_kernel.pays(len(arena.slots.done), policy.network.width)
-    program = _collect_few if few else _collect_many
+    if policy.frames is not None:
+        program = _collect_frames
+    elif one_kernel.pays(len(arena.slots.done), policy.network.width):
+        program = _collect_few
+    else:
+        program = _collect_many
     return program(simulator, policy, teacher, arena, noise, teacher_share, steps)
