@@ -5,16 +5,18 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from poise.core.units import quantity
+from poise.core.units import quantity, readable
 from poise.evaluation.across_seeds import Estimate, Spread
 from poise.views.tables import Table, metric_names, text_cell
 
 
 def _with_half_width(found: Estimate | None, unit: str) -> str:
-    if found is None or found.interval is None:
-        return quantity(found and found.mean, unit)
-    half = (found.interval[1] - found.interval[0]) / 2
-    return f"{quantity(found.mean, unit)} +/- {quantity(half, unit)}"
+    """Such as `40.5 mrad +/- 7.5`, both in that unit."""
+    if found is None or found.mean is None or found.interval is None:
+        return quantity(found.mean if found else None, unit)
+    factor = 100 if unit == "%" else readable(found.mean, unit)[0]
+    half = factor * (found.interval[1] - found.interval[0]) / 2
+    return f"{quantity(found.mean, unit)} +/- {quantity(float(f'{half:.2g}'))}"
 
 
 def sweep_table(results: Sequence[Spread], units: Mapping[str, str]) -> Table:
