@@ -25,7 +25,7 @@ from poise.learn.stage import Context
 
 SEEDS = range(10)
 PEERS = [
-    # Which interpreter, script, seeds and environment. One BLAS thread is RLtools' faster setting.
+    # Which interpreter, script, seeds and environment. RLtools itself gives MKL one thread.
     (0, "rltools", SEEDS, {"RL_TOOLS_FORCE_MKL": "1"}),
     (0, "rltools", SEEDS[:3], {"RL_TOOLS_DISABLE_MKL": "1", "OPENBLAS_NUM_THREADS": "1"}),
     (1, "rejax", SEEDS, {}),
@@ -44,14 +44,16 @@ def judged(policy):
 def updates_alone(seed):
     """What the peers are timed on: no validation, checkpoint or log."""
     (stage,) = problem.task.recipes["benchmark"]
-    began = time.perf_counter()
-    trainer = stage.trainer(Context(problem, seed, stage.steps, None, None))
+    with CompileClock() as clock:
+        began = time.perf_counter()
+        trainer = stage.trainer(Context(problem, seed, stage.steps, None, None))
+        state = trainer.begin()
+        for index in range(trainer.updates):
+            state = trainer.advance(state, index)[0]
+        jax.block_until_ready(state)
+        seconds = time.perf_counter() - began - clock.seconds
     assert trainer.updates * trainer.steps_an_update == work.STEPS
-    state = trainer.begin()
-    for index in range(trainer.updates):
-        state = trainer.advance(state, index)[0]
-    jax.block_until_ready(state)
-    return time.perf_counter() - began, trainer.policy(state)
+    return seconds, trainer.policy(state)
 
 
 def whole(recipe):
