@@ -139,7 +139,7 @@ class RayWorkers:
 
     def _messages(self, arguments: dict[str, Any], begun: Files) -> Iterator[Files | Exception]:
         ray = self._ray
-        stream = self._task.remote(self._sweep, self._inputs, arguments, begun)
+        stream: Any = self._task.remote(self._sweep, self._inputs, arguments, begun)
         try:
             while not self._stopped.is_set():
                 if ray.wait([stream], timeout=1.0)[0]:

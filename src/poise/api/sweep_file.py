@@ -110,9 +110,9 @@ def read_sweep(path: Path, problems: Problems) -> SweepFile:
     except Fault as fault:
         raise InputError(str(fault)) from None
     checker, folder = Checker(path), path.absolute().parent
-    found = checker.arguments("", table, _Keys)
+    found: dict[str, Any] = {"rig": "", **checker.arguments("", table, _Keys)}
     problems.messages += checker.problems
-    keys = _Keys(**{"rig": ""} | found)
+    keys = _Keys(**found)
     shared, grid = (
         {key: _portable(key, x, folder, problems) for key, x in pairs(given, problems).items()}
         for given in (keys.set, keys.grid)
@@ -124,7 +124,8 @@ def read_sweep(path: Path, problems: Problems) -> SweepFile:
         problems.add(f"{key} in [grid] must be a list in [ ], not {grid.pop(key)!r}.")
     recipes = _listed(keys.recipes)
     seeds = keys.seeds if isinstance(keys.seeds, list) else list(range(keys.seeds))
-    for name, values in (("recipes", [*map(folded, recipes)]), ("seeds", seeds), *grid.items()):
+    lists: dict[str, Any] = {"recipes": [*map(folded, recipes)], "seeds": seeds}
+    for name, values in (*lists.items(), *grid.items()):
         _require_distinct(name, values, problems)
     count = len(recipes) * math.prod(map(len, grid.values()))
     if count > MAX_VARIANTS or count * len(seeds) > MAX_RUNS:

@@ -92,6 +92,7 @@ def sweep(
             with problems.noted():
                 workers = whole_number("workers", workers, 1, MAX_WORKERS)
         asked = read_sweep(Path(file), problems)
+        progress(f"Checking {len(asked.variants):,} combinations of recipe and settings")
         inputs = _checked(asked, problems)
     folder = Path(out or Path("runs", f"{Path(file).stem}-sweep"))
     runs = [

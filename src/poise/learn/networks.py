@@ -25,7 +25,7 @@ def _relu(values: Any) -> Any:
 # The slope is read off the output, so that a layer need not also store its input.
 _relu.defjvps(lambda change, output, _: jnp.where(output > 0, change, 0))
 
-ACTIVATIONS = {"tanh": jnp.tanh, "relu": _relu, "elu": jax.nn.elu}
+ACTIVATIONS: dict[str, Any] = {"tanh": jnp.tanh, "relu": _relu, "elu": jax.nn.elu}
 LAYERS = "network_layers"
 """Marks, in a trace, the part of a controller that may be quantised."""
 

@@ -46,7 +46,8 @@ def sweep_csv(results: Sequence[Spread], units: Mapping[str, str]) -> str:
     """One row for each combination, controller and scenario, in SI units."""
     names, text = metric_names(units), io.StringIO()
     header = ["recipe", *results[0].settings, "controller", "scenario", "seeds", "finished"]
-    rows = [header + [name + end for name in ("success", *names) for end in ("", "_low", "_high")]]
+    header += [name + end for name in ("success", *names) for end in ("", "_low", "_high")]
+    rows: list[list[Any]] = [header]
     for one in results:
         row = [one.recipe, *one.settings.values(), one.controller, one.scenario]
         estimates = one.success, *map(one.metrics.get, names)
