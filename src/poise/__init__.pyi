@@ -5,6 +5,7 @@ from .api.checking import check as check
 from .api.evaluating import evaluate as evaluate
 from .api.fitting import fit as fit
 from .api.loading import load_problem as load_problem
+from .api.sweeping import sweep as sweep
 from .api.training import train as train
 from .control.curves import inverse_curve as inverse_curve
 from .control.lqg_design import LqgWeights as LqgWeights
