@@ -84,13 +84,6 @@ def experiments(folder, rig, controller, names, device, guesses=()):
     ]
 
 
-def held(rig, controller, truth, **options):
-    """Of 1,000 episodes on the hidden plant, for a controller that was made without it."""
-    sweep = {name: [value] for name, value in truth.items()}
-    (result,) = judged(rig, controller, sweep=sweep, **options)
-    return result.successes
-
-
 def maglev():
     truth = {"magnet_constant": 4.8e-5, "inductance": 0.1, "delay": 0.002}
     values = ", ".join(f"{name} = {value}" for name, value in truth.items())
@@ -100,8 +93,14 @@ def maglev():
         found = poise.fit("maglev", *logs, out=Path(folder, "fit"))
         values = shown("Maglev, from experiments alone", found, truth | {"resistance": 2})
         run, _ = trained("maglev", config=found.config, seed=0)
-        before, after = (held("maglev", x, truth, suite="tap") for x in ("pretrained", run.run))
-    print(f"\nWith a tap, of 1,000: `pretrained` holds {before}, and the retrained policy {after}.")
+        # The plant has the true values, and the ball starts with the fit's holding current.
+        sweep = {name: [value] for name, value in truth.items()} | {"resistance": [2.0]}
+        options = {"config": found.config, "sweep": sweep, "suite": "tap"}
+        results = judged("maglev", "pretrained", f"{run.run}:lqg", run.run, **options)
+    before, lqg, after = (one.successes for one in results)
+    print(
+        f"\nHeld of 1,000, with a tap: pretrained {before}; remade, lqg {lqg} and policy {after}."
+    )
     require(all(abs(values[n] / truth[n] - 1) < 0.05 for n in truth if n != "delay"), "maglev 5%")
     require(abs(values["delay"] - truth["delay"]) < 0.001 and after >= 990, "maglev holds")
 

@@ -88,3 +88,8 @@ def test_a_mistake_is_explained_at_its_line(name, cli):
     assert status == 2
     assert re.search(f"tank.py, line {line}: .*{message}", errors), errors
     assert "racer" not in errors
+
+
+def test_a_declaration_cannot_take_a_name_that_its_class_needs():
+    with pytest.raises(poise.InputError, match="the name 'place' is taken"):
+        type("Park", (poise.Task,), {"place": poise.Goal("distance", 0.3, within=0.01)})

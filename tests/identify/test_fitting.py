@@ -96,12 +96,13 @@ def test_knocks_glitches_and_lost_rows_do_not_bend_the_fit():
     assert [one.value for one in found.parameters.values()] == pytest.approx(
         [*TRUE.values()], rel=0.06
     )
-    assert "jumped as if knocked" in found.verdict
+    assert "7 lone reading(s) of position leapt away, first at 1 s" in found.verdict
 
 
 def test_a_wrong_model_is_not_trusted_and_stays_out_of_the_settings():
     found = fit(logged(sign=-1, stiffness=-30), settings={"stiffness": -60}, out="out")
     assert "does not explain position" in found.verdict
+    assert "drove push to where nothing happens" in found.verdict
     assert {one.status for one in found.parameters.values()} <= {"doubtful", "unknown"}
     assert tomllib.loads(found.config.read_text()) == {"version": 1, "stiffness": -60}
 
@@ -116,6 +117,12 @@ def test_without_excitation_nothing_is_changed():
     found = fit(logged(stir=0, stiffness=-30), settings={"stiffness": -60})
     assert "no excitation" in found.verdict
     assert (found.parameters["push"].value, found.parameters["push"].status) == (4, "unknown")
+
+
+def test_a_value_that_ends_far_from_its_guess_casts_doubt_on_the_units():
+    found = fit(logged(stiffness=-30), columns="position=position*100", settings={"stiffness": -60})
+    assert found.parameters["push"].value == pytest.approx(200, rel=0.05)
+    assert "Check the units" in found.verdict
 
 
 def test_parameters_that_only_act_together_are_named_and_stay_near_their_guesses():
@@ -154,6 +161,7 @@ def test_the_command_writes_a_report_and_settings_that_other_commands_take(cli):
     ("options", "message"),
     [
         ({"free": "pusj"}, "Did you mean 'push'"),
+        ({"validate": "log.csv"}, "cannot also be held out"),
         ({"free": "period"}, "part of the structure"),
         ({"free": "position.noise"}, "every fit measures the noise"),
         ({"free": "duty.resolution"}, "cannot be fitted"),

@@ -73,6 +73,7 @@ SAVED = {
     "times of day": table(
         rows=[(f"2027-01-02 23:59:{30 + float(x[0]):.2f}", *x[1:]) for x in ROWS]
     ),
+    "time by another name": table(("Zeit (ms)", "gap", "voltage"), scaled(0, 1e3)),
     "newest first": table(rows=ROWS[::-1]),
     "one period for all": table(
         ("Ts", "gap", "voltage"), [("" if k else "0.01", *x[1:]) for k, x in enumerate(ROWS)]
@@ -198,6 +199,10 @@ def test_a_change_of_what_is_held_begins_a_new_run():
             "decimals or thousands",
         ),
         ([*table(), *table(("time", "voltage", "gap"))], "", "line 42: the columns change"),
+        (table(("sample", "gap", "voltage")), "", "the first keeps rising"),
+        (table(rows=[(*x[:2], "warm") for x in ROWS]), "", "no column of numbers is called volt"),
+        (table(rows=[(*x[:2], "" if k else "1") for k, x in enumerate(ROWS)]), "", "fill down"),
+        (table(rows=[*scaled(1, 1e3)[:9], *ROWS[9:]]), "", "far beyond the rig's limits"),
         (["just words", "and more"], "", "no rows of numbers"),
         (table(rows=ROWS[:3]), "", "in runs too short"),
     ],

@@ -41,6 +41,7 @@ def test_experiments_alone_find_the_hidden_values_and_replay_blames_the_model_un
     topics = ("commands", "timing", "inputs", "plant")
     assert [before[topic]["sound"] for topic in topics] == [True, True, False, False]
     assert "did not respond as modelled" in before["verdict"]
+    assert before["plant"]["strays"]["inductance"] == pytest.approx(0.1, rel=0.05)
     error = before["metrics"]["rms_error"]
     assert error["logged"] > 1e-3 and 50e-6 < error["simulated"] < 80e-6
     assert "return" not in before["metrics"]

@@ -191,6 +191,9 @@ def fit(
         problem, learning = configured(source, given, problems)
     used = _read(logs, problem, columns)
     tested = _read(validate, problem, columns if validate_columns is None else validate_columns)
+    for log in tested if validate_columns is None else ():
+        if any(Path(log.tally.source).samefile(one.tally.source) for one in used):
+            raise InputError(f"{log.tally.source} is fitted to, so it cannot also be held out.")
     read: Sequence[Log] = [*used, *tested]
     sensors = [name for name, _ in sensors_in(problem.rig, read)]
     unknowns = unknowns_of(

@@ -15,14 +15,18 @@ from poise.core.errors import InputError, PoiseError, Problems
 from poise.core.files import record_bytes, require_new_folder, write_folder
 from poise.core.saving import require_fit
 from poise.core.settings import Settings, folded, gather
+from poise.core.units import quantity
 from poise.evaluation.scenarios import Suite, plants, scenario
 from poise.export.c_library import CLibrary, compiler
 from poise.identify import conduct, episodes
 from poise.identify.columns import Choices
 from poise.identify.conduct import Answer
+from poise.identify.estimates import Estimate
+from poise.identify.evidence import interval_of, sensors_in
 from poise.identify.fitting import judge_logs
 from poise.identify.logs import Expected, Log, read_logs
 from poise.identify.sheets import Tally
+from poise.identify.unknowns import unknowns_of
 from poise.identify.verdict import explanation
 from poise.runtime.bundle import BundleError, Exported, load, read_manifest
 
@@ -51,6 +55,8 @@ class Replay:
             if faults
             else "Nothing is amiss in what the log can show."
         )
+        if unchecked := [topic for topic, one in self.answers.items() if one.sound is None]:
+            found += f" Not checked: {', '.join(unchecked)}."
         return f"{self.ending} {found}".strip()
 
     def as_json(self) -> dict[str, Any]:
@@ -96,6 +102,11 @@ def _problem(
         for k, x in manifest.get("settings", {}).items()
         if k in known and folded(k) not in taken
     }
+    usual = source.rig.replace(exported).ranges()
+    for name, span in manifest.get("ranges", {}).items():
+        untouched = not taken & {folded(name), folded(f"vary.{name}")}
+        if name in source.rig.parameters and untouched and tuple(span) != usual.get(name):
+            exported[f"vary.{name}"] = span
     with Problems() as problems:
         problem, _ = configured(source, exported | dict(given), problems)
     read = {n: x for n, x in problem.interface["signals"].items() if n not in manifest["ignored"]}
@@ -119,11 +130,20 @@ def _ending(log: Log) -> str:
     ).strip()
 
 
+def _strays(problem: Problem, name: str, one: Estimate) -> bool:
+    """Whether the whole interval is outside the parameter's range, by default 20%."""
+    spare = problem.rig.decision_period / 2 if name == "delay" else 0.2 * abs(one.given)
+    low, high = problem.ranges.get(name, (one.given - spare, one.given + spare))
+    return one.interval[0] > high or one.interval[1] < low
+
+
 def _plant(problem: Problem, log: Log, files: dict[str, str | bytes] | None) -> Answer:
     if log.recorded and not log.recorded.about["armed"]:
         return Answer(None, "Nothing was driven.")
     try:
-        evidence, validation = judge_logs(problem.simulator, [log])
+        sensors = [name for name, _ in sensors_in(problem.rig, [log])]
+        free = unknowns_of(problem.example, problem.ranges, sensors, None, {}, interval_of([log]))
+        evidence, validation, found = judge_logs(problem.simulator, [log], free)
     except PoiseError as error:
         return Answer(None, str(error))
     if files is not None and validation.scores:
@@ -132,7 +152,16 @@ def _plant(problem: Problem, log: Log, files: dict[str, str | bytes] | None) -> 
         files["plot.png"] = simulated_png(evidence, validation)
     grades = {one.grade for one in validation.scores.values()} - {"still"}
     text = " ".join(explanation(validation, problem.rig)) or "The runs are too short to tell."
-    return Answer(grades == {"well"} if grades else None, text, validation.as_json())
+    strays = {n: x for n, x in found.items() if x.status == "fitted" and _strays(problem, n, x)}
+    for name, one in strays.items():
+        values = quantity(one.value, one.unit), quantity(one.given, one.unit)
+        text += " The log points to {} = {}, beyond the model's range about {}.".format(
+            name, *values
+        )
+    sound = grades == {"well"} and not strays if grades else None
+    return Answer(
+        sound, text, validation.as_json() | {"strays": {n: x.value for n, x in strays.items()}}
+    )
 
 
 def _figures(
@@ -199,12 +228,20 @@ def replay(
         "inputs": conduct.ranges(manifest, read),
         "plant": Answer(None, f"Name the rig's file, as in --rig {manifest['rig']}.py."),
     }
+    if read.controlled is False:
+        answers |= dict.fromkeys(("commands", "inputs"), Answer(None, "No controller ran."))
     files: dict[str, str | bytes] = {}
     metrics = {}
     if problem:
         progress("Running the model on it")
         answers["plant"] = _plant(problem, read, None if out is None else files)
-        if abs(answers["timing"].figures["period"] / manifest["period"] - 1) < 0.02:
+        if given and answers["plant"].sound:
+            advice = (
+                " That is with the settings given here; if the bundle lacks them, make it again."
+            )
+            answers["plant"] = answers["plant"]._replace(text=answers["plant"].text + advice)
+        at_rate = abs(answers["timing"].figures["period"] / manifest["period"] - 1) < 0.02
+        if at_rate and read.controlled is not False:
             metrics = _figures(problem, controller, manifest["period"], read)
     result = Replay(answers, metrics, _ending(read), read.tally)
     if out is not None:

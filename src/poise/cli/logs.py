@@ -64,7 +64,9 @@ def fit(
     print(*(line for log in done.logs for line in log.summary()), "", sep="\n")
     task = ["--task", common.task] if common.task else []
     train = shlex.join(["poise", "train", rig, *task, "--config", str(done.config)])
-    closing = f"Log and model are drawn in {done.out / 'report.html'}. To use the fit:\n  {train}"
+    closing = f"Log and model are drawn in {done.out / 'report.html'}."
+    if any(one.status in ("fitted", "tangled") for one in done.parameters.values()):
+        closing += f" To use the fit:\n  {train}"
     print_tables(
         [estimates_table(done.parameters)], [textwrap.fill(done.verdict, 100), "", closing]
     )

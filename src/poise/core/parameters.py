@@ -132,6 +132,9 @@ class Described:
     tables: Tables
 
     def __init_subclass__(cls) -> None:
+        for name in vars(cls).keys() & {"values", "tables", "replace", "place", "parameters"}:
+            if isinstance(where := getattr(vars(cls)[name], "place", None), Place):
+                raise InputError(where.says(f"the name '{name}' is taken; choose another."))
         cls.place = caller()
         cls.parameters = {
             name: declared
@@ -140,8 +143,6 @@ class Described:
             if not isinstance(getattr(cls, name, None), property)  # it follows from others
         }
         for name, value in list(vars(cls).items()):
-            if name in ("values", "tables", "replace") and isinstance(value, Parameter):
-                raise InputError(value.place.says(f"the name '{name}' is taken; choose another."))
             if isinstance(value, Parameter):
                 cls.parameters[name] = value
             elif name in cls.parameters:  # a plain value is a new default for an inherited one

@@ -63,6 +63,7 @@ def manifest_for(
             for name, value in holder.values.items()
             if isinstance(value, int | float | str) and value != holder.parameters[name].default
         },
+        "ranges": {name: list(span) for name, span in problem.ranges.items()},
         "period": recording.period,
         "rig_period": interface["period"],
         "signals": signals,

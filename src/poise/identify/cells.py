@@ -11,6 +11,7 @@ from poise.core.errors import InputError
 
 _SEPARATORS = ("\t", ";", ",", "|", None)
 _MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "ovf", "-", "--"}
+_SWITCHED = {"on": 1.0, "off": 0.0, "true": 1.0, "false": 0.0}
 _CLOCK = (
     r"(?:(\d{4})[-/](\d\d)[-/](\d\d)[ T])?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)(?:Z|[+-]\d\d:?\d\d)?"
 )
@@ -64,7 +65,7 @@ def labelled(line: str) -> dict[str, str]:
 
 def looks_numeric(cell: str) -> bool:
     cell = cell.strip().translate(_TIDY)
-    return bool(_NUMBER.fullmatch(cell) or _CLOCK_CELL.fullmatch(cell))
+    return bool(_NUMBER.fullmatch(cell) or _CLOCK_CELL.fullmatch(cell)) or cell.lower() in _SWITCHED
 
 
 def bare(cell: str) -> tuple[str, str]:
@@ -88,6 +89,8 @@ class Dialect:
         cell = cell.strip().translate(_TIDY)
         if is_missing(cell):
             return math.nan
+        if cell.lower() in _SWITCHED:
+            return _SWITCHED[cell.lower()]
         if clock := _CLOCK_CELL.fullmatch(cell):
             return _seconds(*clock.groups())
         whole, mark, rest = cell.partition(self.decimal)

@@ -99,13 +99,30 @@ class Columns:
                         found[name] = np.stack(np.broadcast_arrays(*parts), -1).reshape(-1, *shape)
                     elif needed or parts:
                         lacking = next(key for key, x in entries.items() if x is None)
+                        wordy = any(_parted(x)[0] == folded(lacking) for x in sheet.headings)
                         raise InputError(
-                            f"no column is called {lacking}. Choose one with --columns "
-                            f"{lacking}=COLUMN, from: {listing}."
+                            f"no column{' of numbers' * wordy} is called {lacking}. Choose one "
+                            f"with --columns {lacking}=COLUMN, from: {listing}."
                         )
             with problems.noted(f"{sheet.tally.source}: "):
                 _require_one_length(found.values())
+        if not found.keys() & {TIME, PERIOD} and sheet.arrivals is None:
+            found |= self._clock(sheet)
         return found
+
+    def _clock(self, sheet: Sheet) -> dict[str, np.ndarray]:
+        """The time under another name: a first column that keeps rising, and is no signal."""
+        heading, values = sheet.headings[0], sheet.columns[0]
+        numbered = "1" in (text.partition(":")[0] for text in self.chosen.values())
+        if self.known(heading) or numbered or np.mean(np.append(np.diff(values), 0) > 0) < 0.8:
+            return {}
+        unit = _parted(heading)[1]
+        if (seconds := converted(values, unit, "s") if unit else None) is None:
+            raise InputError(
+                f"{sheet.tally.source}: no column is called time, but the first keeps rising. "
+                "Say --columns time=1:s (or :ms, :min), or period=SECONDS if it counts rows."
+            )
+        return {TIME: seconds}
 
     def _column(self, sheet: Sheet, entry: str, unit: str) -> np.ndarray | None:
         if entry in self.chosen:
@@ -118,7 +135,8 @@ class Columns:
         if (result := converted(values, given, unit)) is None:
             raise InputError(
                 f"{entry} is in {unit or 'no unit'}, and '{given}' cannot be converted to that. "
-                f"Give the scale, as in --columns '{entry}=COLUMN*0.01'."
+                + "Save the file as UTF-8. " * ("\ufffd" in given)
+                + f"--columns {entry}=COLUMN:UNIT gives the unit, and COLUMN*0.01 a scale."
             )
         return result
 

@@ -82,12 +82,12 @@ def _likeness(logged: np.ndarray, own: np.ndarray) -> str:
 
     usual = miss(logged, own)
     for late in range(1, min(_LATEST, len(own) - 1) + 1):
-        if miss(logged[late:], own[:-late]) < usual / 4:
+        if miss(logged[late:], own[:-late]) < usual / 10:
             return f" They match those of {late} step(s) earlier."
     both = np.isfinite(own).all(axis=1)
     if both.sum() > 10 and np.ptp(own[both]) > 0:
         gain, offset = np.polyfit(own[both].ravel(), logged[both].ravel(), 1)
-        if miss(logged, gain * own + offset) < usual / 4:
+        if miss(logged, gain * own + offset) < usual / 10:
             moved = f", moved by {offset:+.0%} of the range" * bool(abs(offset) > _PRINTED)
             return f" They are {gain:.3g} times the controller's{moved}."
     return ""
@@ -97,8 +97,6 @@ def commands(controller: Exported, log: Log) -> Answer:
     """The controller gets the logged signals, and is told the logged commands as those applied."""
     manifest, first = controller.manifest, log.stretches[0].columns
     about = log.recorded.about if log.recorded else {}
-    if about.get("experiment", {}).get("kind", "excite") != "excite":
-        return Answer(None, "This experiment ran with no controller.")
     if lacking := [name for name in manifest["signals"] if name not in first]:
         return Answer(None, f"The log has no {', '.join(lacking)}, so they cannot be worked out.")
     episodes, parts = episodes_of(log), []

@@ -53,7 +53,9 @@ def _covariance(solver: Solver) -> tuple[np.ndarray, np.ndarray]:
     return covariance, np.sqrt(np.maximum(np.diag(covariance), scatter))
 
 
-def estimates(solver: Solver, scores: Mapping[str, Score]) -> dict[str, Estimate]:
+def estimates(
+    solver: Solver, scores: Mapping[str, Score], *, doubtful: bool = False
+) -> dict[str, Estimate]:
     unknowns, entries = solver.unknowns, np.array(solver.evidence.entries)
     (covariance, deviations), names = _covariance(solver), np.array(unknowns.names)
     own = np.sqrt(np.diag(covariance))
@@ -67,9 +69,9 @@ def estimates(solver: Solver, scores: Mapping[str, Score]) -> dict[str, Estimate
         rests_on = tuple(x for x in told if told[x] > 0.2 * sum(told.values()))
         others = tuple(str(x) for x in names[linked[k]] if x != name) if loose[k] else ()
         status: Status = "tangled" if others else "fitted"
-        if any(scores[x].grade == "badly" for x in rests_on if x in scores):
+        if doubtful or any(scores[x].grade == "badly" for x in rests_on if x in scores):
             status = "doubtful"
-        if not solver.moving[k]:
+        if not solver.moving[k] or (status == "fitted" and own[k] > 3 * LOOSE):
             status, others, rests_on = "unknown", (), ()
         bounded = values[k] >= unknowns.high[k] or (values[k] <= unknowns.low[k] != 0)
         found[name] = Estimate(

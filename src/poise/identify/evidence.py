@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from poise.core.errors import InputError
 from poise.core.layout import Layout, names_of, pack
@@ -123,6 +124,8 @@ class Evidence:
         }
         """For each entry of the readings that is a state variable, its place in the state."""
         self.readings = self._readings()
+        self.glitches = self._without_glitches()
+        """For each sensor that has any, the times of the readings that were left out."""
         self.commands = self._commands(logs)
         first = np.isin(np.arange(self.bounds[-1]), self.bounds)
         given = self.commands, self._levels(simulator), first, self.ticks
@@ -145,6 +148,23 @@ class Evidence:
             readings[self.restraints.fixed[self.stretch_of, place], entry] = np.nan
         return readings
 
+    def _without_glitches(self) -> dict[str, np.ndarray]:
+        """A reading or two that leap away from their neighbours, and back."""
+        found = {}
+        for entry, name in enumerate(self.entries):
+            rows = np.flatnonzero(np.isfinite(self.readings[:, entry]))
+            values = self.readings[rows, entry]
+            if len(rows) < 50 or self.rig.wraps(name):
+                continue
+            parts = np.split(values, np.flatnonzero(np.diff(self.stretch_of[rows])) + 1)
+            windows = (sliding_window_view(np.pad(part, 2, "reflect"), 5) for part in parts)
+            usual = np.median(np.concatenate(list(windows)), axis=1)
+            least = max(8 * np.quantile(np.abs(np.diff(values)), 0.9), 0.3 * np.std(usual))
+            least = max(least, 3 * (self.rig.effects(name).resolution or 0))
+            if (wild := np.abs(values - usual) > least).any() and least:
+                self.readings[rows[wild], entry], found[name] = np.nan, self.time[rows[wild]]
+        return found
+
     def _commands(self, logs: Sequence[Log]) -> np.ndarray:
         layout = input_layout(self.rig)
         commands = np.concatenate([_packed(one, layout) for one in self.stretches])
@@ -157,7 +177,8 @@ class Evidence:
             if share > _BEYOND:
                 raise InputError(
                     f"{said}: they go from {values.min():g} to {values.max():g}. Give their scale, "
-                    f"as in --columns '{name}=COLUMN/255', or other limits with --set."
+                    f"as in --columns '{name}=COLUMN*{self.rig.limits(name)[1]:g}/255', or other "
+                    "limits with --set."
                 )
             if share:
                 logs[0].tally.notes.append(f"{said}, and count as at them.")

@@ -15,7 +15,7 @@ from poise.identify.evidence import Evidence, Window
 from poise.identify.logs import Log
 from poise.identify.predictor import Model
 from poise.identify.solving import Solver
-from poise.identify.unknowns import Unknowns, unknowns_of
+from poise.identify.unknowns import Unknowns
 from poise.identify.validation import Validation, validate
 
 METHODS = ("prediction", "simulation")
@@ -36,6 +36,10 @@ class Outcome:
     noise: dict[str, float]
     """Each sensor's standard deviation, less that of its declared steps."""
     method: str
+    vanished: list[str]
+    """The parameters that the fit drove to where they do nothing."""
+    stirred: set[str]
+    """The sensors that moved by more than their noise, anywhere in the logs."""
     settled: bool
     evidence: Evidence
 
@@ -74,10 +78,7 @@ def _suited(solver: Solver, logs: Sequence[Log], spans: Sequence[Window]) -> str
     """A fit by simulation gives the best simulator where the equations are only roughly right.
     But it needs a stable plant, and disturbances bias it if the commands answered them."""
     evidence = solver.evidence
-    engaged = any(
-        log.recorded and log.recorded.about.get("experiment", {}).get("kind", "excite") == "excite"
-        for log in logs
-    )
+    engaged = any(log.controlled for log in logs)
     if engaged or evidence.restraints.leaves.any() or evidence.has_feedback():
         return "prediction"
     return "simulation" if solver.forgets(spans) else "prediction"
@@ -90,7 +91,7 @@ def _guesses(first: Solver, count: int, seed: int) -> Iterator[Solver]:
     late = unknowns.is_delay
     for number in itertools.count():
         point = generator.uniform(-1, 1, len(low)) * np.where(unknowns.positive, 1.1, 0.5)
-        point[late] = low[late] + (high[late] - low[late]) * (number % count / count) ** 2
+        point[late] = low[late] + 4 * (number % count / count) ** 2
         solver = first.fork(point.clip(low, high) * bool(number))
         if number % 2:
             solver.tuner.blame_the_sensors()
@@ -132,12 +133,21 @@ def _nearest_equal(solver: Solver) -> Solver:
     return other if _as_good(other, solver) else solver
 
 
-def _without_the_unseen(solver: Solver) -> None:
-    """What the logs say nothing of goes back to its given value, so that it hides no other."""
-    if (unseen := solver.moving & (alone(solver) > LOOSE)).any():
-        solver.moving = solver.moving & ~unseen
-        solver.point = np.where(unseen, 0.0, solver.point)
-        solver.improve(_ROUNDS)
+def _without_the_unseen(solver: Solver) -> tuple[Solver, list[str]]:
+    """What the logs say nothing of goes back to its given value, so that it hides no other.
+
+    If that spoils the fit, they did say something: that it is about zero, or has the other sign.
+    Such parameters are named.
+    """
+    if not (unseen := solver.moving & (alone(solver) > LOOSE)).any():
+        return solver, []
+    other = solver.fork(np.where(unseen, 0.0, solver.point))
+    other.moving = solver.moving & ~unseen
+    other.improve(_ROUNDS)
+    if _as_good(other, solver):
+        return other, []
+    moved = unseen & (np.abs(solver.point) > 1)
+    return solver, [name for name, one in zip(solver.unknowns.names, moved, strict=True) if one]
 
 
 def fit_logs(
@@ -185,22 +195,37 @@ def fit_logs(
         )
     solver = _nearest_equal(solver)
     if held_out:
-        _without_the_unseen(solver)
+        solver, vanished = _without_the_unseen(solver)
     progress("Simulating the rows that were held out")
     validation = validate(solver, tested, _HORIZON * simulator.task.duration)
     if not held_out:
         solver.use([*windows, *evidence.windows(tested)])
         solver.improve(_ROUNDS)
-        _without_the_unseen(solver)
-    found = estimates(solver, validation.scores)
-    return Outcome(found, validation, solver.tuner.to_declare(), method, solver.settled, evidence)
+        solver, vanished = _without_the_unseen(solver)
+    found = estimates(solver, validation.scores, doubtful=bool(vanished))
+    return Outcome(
+        found,
+        validation,
+        solver.tuner.to_declare(),
+        method,
+        vanished,
+        solver.tuner.stirred,
+        solver.settled,
+        evidence,
+    )
 
 
-def judge_logs(simulator: Simulator, logs: Sequence[Log]) -> tuple[Evidence, Validation]:
-    """Score the model as it is. Only the noise is estimated."""
-    solver = _solver(simulator, logs, unknowns_of(simulator.rig, {}, [], (), {}, 1.0))
-    spans = solver.evidence.spans(range(len(logs)))
+def judge_logs(
+    simulator: Simulator, logs: Sequence[Log], unknowns: Unknowns
+) -> tuple[Evidence, Validation, dict[str, Estimate]]:
+    """The score of the model as it is, and a quick fit from there to a sample of the logs."""
+    solver = _solver(simulator, logs, unknowns)
+    spans, longest = solver.evidence.spans(range(len(logs))), _HORIZON * simulator.task.duration
     solver.use(_sample(solver.evidence, solver.evidence.windows(spans)))
     solver.begin()
-    solver.improve(_ROUNDS)
-    return solver.evidence, validate(solver, spans, _HORIZON * simulator.task.duration)
+    fitted = solver.fork(solver.point)
+    solver.moving = ~solver.moving
+    for one in (solver, fitted):
+        one.improve(_HEATS[-1])
+    found = estimates(fitted, validate(fitted, spans, longest).scores)
+    return solver.evidence, validate(solver, spans, longest), found

@@ -20,6 +20,8 @@ from poise.runtime.experiments import HELD, LEAVES
 MAX_BYTES = 500_000_000
 _SLOWEST = 100
 """Decisions a row. Rows further apart are far more likely to be timed in milliseconds."""
+_FAR = 0.1
+"""The share of rows that may be far beyond the rig's limits."""
 _DRIVEN = ("engaged", "experiment")
 
 
@@ -66,6 +68,12 @@ class Log:
     tally: Tally
     recorded: recorder.Log | None = None
     """If `poise run` wrote it."""
+
+    @property
+    def controlled(self) -> bool | None:
+        """Whether a controller ran, if the log says."""
+        about = self.recorded and self.recorded.about
+        return about.get("experiment", {}).get("kind", "excite") == "excite" if about else None
 
 
 def _lengthened(columns: Mapping[str, np.ndarray], tally: Tally) -> dict[str, np.ndarray]:
@@ -164,6 +172,20 @@ def _from_recorder(folder: Path, expected: Expected) -> Log:
     return Log(stretches, tally, recorded)
 
 
+def _require_near_limits(path: Path, columns: Mapping[str, np.ndarray], expected: Expected) -> None:
+    """A rig that lies against a stop is just beyond a limit. One in other units is far beyond."""
+    for name in expected.limits.keys() & columns.keys():
+        (low, high), values = expected.limits[name], _flat(columns[name])
+        spare = min(high - low, 2 * max(abs(x) for x in (low, high) if math.isfinite(x))) / 4
+        far = ((values < low - spare) | (values > high + spare)).any(axis=1)
+        if np.mean(far & np.isnan(columns.get(HELD + name, np.nan))) > _FAR and spare:
+            raise InputError(
+                f"{path}: {name} goes from {np.nanmin(values):g} to {np.nanmax(values):g}, far "
+                f"beyond the rig's limits of {low:g} to {high:g}. Is it in SI units? Give others "
+                f"as in --columns {name}=COLUMN:UNIT."
+            )
+
+
 def _from_file(path: Path, expected: Expected, chooser: Columns) -> Log:
     try:
         if (size := path.stat().st_size) > MAX_BYTES:
@@ -183,6 +205,7 @@ def _from_file(path: Path, expected: Expected, chooser: Columns) -> Log:
             f"{path} has none of the rig's readings ({', '.join(expected.interface['signals'])}). "
             f"Choose their columns, as in --columns {name}=COLUMN."
         )
+    _require_near_limits(path, columns, expected)
     time, parts, rough = _timed(sheet, columns, period)
     if (step := usual_step(time)) > _SLOWEST * period:
         raise InputError(
@@ -203,11 +226,11 @@ def read_logs(paths: Iterable[str | Path], expected: Expected, choices: Choices 
         log = (
             _from_recorder(path, expected) if path.is_dir() else _from_file(path, expected, chooser)
         )
-        beyond = sum(n for reason, n in log.tally.rejected.items() if "limits" in reason)
-        if not log.stretches or beyond > 4 * log.tally.kept:
-            advice = " Is it in SI units? Give others as in --columns SIGNAL=COLUMN:mm." * bool(
-                beyond
+        if not log.stretches:
+            unfilled = any(
+                f"without {x}" in log.tally.rejected for x in expected.interface["commands"]
             )
-            raise InputError(f"Too little can be used. {log.tally.summary()[0]}{advice}")
+            advice = " Every row needs its commands, so fill down any gaps." * unfilled
+            raise InputError(f"Nothing can be used. {log.tally.summary()[0]}{advice}")
         logs.append(log)
     return logs

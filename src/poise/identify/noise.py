@@ -59,6 +59,11 @@ class NoiseTuner:
         """Each reading's variance, without any misfit that the estimate has taken up."""
         return np.minimum(self.noise.reading, self._rough)
 
+    @property
+    def stirred(self) -> set[str]:
+        moved = self._spreads > 10 * self._rough + 1e-20
+        return {name for name, one in zip(self._evidence.entries, moved, strict=True) if one}
+
     def to_declare(self) -> dict[str, float]:
         """Each sensor's standard deviation, less that of its declared steps."""
         variances = np.maximum(self.of_sensors - _rounding(self._evidence), 0.0)

@@ -26,7 +26,8 @@ def _unit(text: str) -> Any:
 
 def is_unit(text: str) -> bool:
     text = text.strip("()[] ")
-    return text in ("", "-") or any(_unit(x) is not None for x in (text, text.lower()))
+    lost = "\ufffd" in text and len(text) < 5  # a degree sign, in another encoding
+    return text in ("", "-") or lost or any(_unit(x) is not None for x in (text, text.lower()))
 
 
 def converted(values: np.ndarray, given: str, wanted: str) -> np.ndarray | None:
@@ -40,7 +41,7 @@ def converted(values: np.ndarray, given: str, wanted: str) -> np.ndarray | None:
     spellings = [given]
     if given.isupper() or given.islower():
         spellings = [given[0].lower() + given[1:].upper(), given.lower(), given, given.upper()]
-    for spelling in spellings:
+    for spelling in [*spellings, "deg" + given.upper()]:
         source, target = _unit(spelling), _unit(wanted or "1")
         if source is not None and target is not None and source.is_compatible_with(target):
             quantity = pint.get_application_registry().Quantity(values, source)

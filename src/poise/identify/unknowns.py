@@ -77,7 +77,8 @@ def _in_equations(rig: Rig, names: list[str], sensors: list[str]) -> set[str]:
 
 
 def _usually_free(rig: Rig, ranges: Mapping[str, Range], sensors: list[str]) -> list[str]:
-    """What is declared to vary, or else all that the equations use; and the delay."""
+    """What is declared to vary, or else all that the equations use; an actuator's lag and
+    free play; and the delay."""
     effects = _effects(rig)
     numbers = [
         n for n, one in rig.parameters.items() if not one.static and rig.values[n] is not None
@@ -85,7 +86,8 @@ def _usually_free(rig: Rig, ranges: Mapping[str, Range], sensors: list[str]) -> 
     used = _in_equations(rig, numbers, sensors)
     used |= {n for n in numbers if n in effects and effects[n][1] in _FITTED_EFFECTS[1:]}
     varied = [n for n in numbers if n in used and n in ranges and ranges[n][0] < ranges[n][1]]
-    return [*(varied or [n for n in numbers if n in used and n not in effects]), "delay"]
+    slack = [n for n in numbers if n in effects and effects[n][1] in _FITTED_EFFECTS[1:4]]
+    return [*(varied or [n for n in numbers if n in used and n not in effects]), *slack, "delay"]
 
 
 def _refusal(rig: Rig, name: str) -> str | None:
@@ -137,12 +139,13 @@ def unknowns_of(
     def described(name: str) -> tuple[float, float, float, bool, float, bool]:
         declared, (signal, effect) = rig.parameters[name], effects.get(name, ("", ""))
         late, value = name == "delay" or effect == "delay", rig.values[name] or 0.0
-        longest = min(max(rig.longest_delay, 2 * value, 2 * interval), MAX_DELAY_TICKS * rig.period)
+        usual = max(rig.longest_delay, 2 * value, 2 * interval)
+        longest = min(10 * usual, MAX_DELAY_TICKS * rig.period / 2)
         low, high = spans.get(name, (declared.low, longest if late else declared.high))
         value = min(max(value or interval * (effect == "lag"), low), high)
         span = ranges.get(name, (value, value))
         if late:
-            return value, low, high, False, max(min(high, longest) / 4, interval), True
+            return value, low, high, False, max(min(high, usual) / 4, interval), True
         if effect in ("dead_band", "backlash") and not value:
             return value, low, high, False, np.ptp(rig.limits(signal)) / 10, False
         positive = value > 0 and low >= 0 and span[0] > 0

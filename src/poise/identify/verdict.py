@@ -1,7 +1,7 @@
 """A fit in plain words, and as a settings file."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from poise.identify.estimates import Estimate
 from poise.identify.fitting import Outcome
 from poise.identify.validation import Validation
 
+_ODD = 15
 _LEAST_VARIATION = 0.1
 """What is declared to vary drifts by more than a fit's interval: coils warm, and bearings wear."""
 
@@ -22,7 +23,7 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def explanation(validation: Validation, rig: Rig) -> list[str]:
+def explanation(validation: Validation, rig: Rig, stirred: Container[str] = ()) -> list[str]:
     """A sentence for each sensor."""
     span = "whole runs" if validation.horizon is None else quantity(validation.horizon, "s")
     lines = []
@@ -34,6 +35,10 @@ def explanation(validation: Validation, rig: Rig) -> list[str]:
             "badly": f"The model does not explain {name}",
             "still": f"There was no excitation of {name}, which is little more than noise",
         }[score.grade]
+        if score.grade == "still" and name in stirred:
+            opening = (
+                f"The held-out rows of {name} are too still to check the fit on; try --validate"
+            )
         lines.append(
             f"{opening}: simulated over {span}, it is off by {miss} rms in a motion of {motion}."
         )
@@ -61,13 +66,24 @@ def _tangles(estimates: Mapping[str, Estimate]) -> list[list[str]]:
 
 def verdict(outcome: Outcome) -> list[str]:
     found, evidence = outcome.estimates, outcome.evidence
-    lines = explanation(outcome.validation, evidence.rig) or [
+    lines = explanation(outcome.validation, evidence.rig, outcome.stirred) or [
         "No held-out reading could be scored."
     ]
     steady = np.ptp(evidence.commands, axis=0).max() == 0
     if steady:
         lines.append("There was no excitation: the commands never change.")
-    if names := _having(found, "doubtful"):
+    for name, times in evidence.glitches.items():
+        lines.append(
+            f"{len(times):,} lone reading(s) of {name} leapt away, first at {times[0]:g} s, and "
+            "were left out."
+        )
+    if outcome.vanished:
+        lines.append(
+            f"Trust none of this: the fit drove {listed(outcome.vanished)} to where nothing "
+            "happens. The rig did not respond, or did so the other way round. Check the wiring "
+            "and the signs; --columns SIGNAL=-COLUMN reverses one."
+        )
+    elif names := _having(found, "doubtful"):
         lines.append(
             f"Do not trust {listed(names)}, for which the logs that count are not explained. "
             "Something is missing from the equations, a unit or a sign is wrong, or a parameter "
@@ -85,7 +101,22 @@ def verdict(outcome: Outcome) -> list[str]:
             "More excitation may help: see `poise run --experiment`."
         )
     if names := [name for name, one in found.items() if one.at_bound]:
-        lines.append(f"The fit stopped at a bound of {listed(names)}; --bounds moves that.")
+        lines.append(
+            f"The fit stopped at a bound of {listed(names)}, which bends the others too; "
+            "--bounds moves that."
+        )
+    ratios = {
+        n: x.value / x.given
+        for n, x in found.items()
+        if x.given and x.status == "fitted" and x.value
+    }
+    if names := [
+        n for n, x in ratios.items() if not 1 / _ODD < x < _ODD and x > 0 and "delay" not in n
+    ]:
+        lines.append(
+            f"Check the units of the logs and of their times: the fit changed {listed(names)} by "
+            f"over {_ODD} times."
+        )
     if not outcome.settled:
         lines.append("The search had not settled when it stopped. Try better guesses with --set.")
     return lines

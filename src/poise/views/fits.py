@@ -13,6 +13,7 @@ _WORDS = {"fitted": "", "unknown": "not in the logs", "doubtful": "not to be tru
 def estimates_table(estimates: Mapping[str, Estimate]) -> Table:
     def row(name: str, one: Estimate) -> Sequence[str]:
         note = _WORDS.get(one.status, f"only together with {', '.join(one.with_)}")
+        note = note or "at a bound" * one.at_bound
         interval = "" if one.status == "unknown" else "{:.5g} to {:.5g}".format(*one.interval)
         return name, f"{one.given:.5g}", f"{one.value:.5g}", interval, one.unit, note
 
