@@ -37,7 +37,7 @@ def explanation(validation: Validation, rig: Rig, stirred: Container[str] = ()) 
         }[score.grade]
         if score.grade == "still" and name in stirred:
             opening = (
-                f"The held-out rows of {name} are too still to check the fit on; try --validate"
+                f"The held-out rows of {name} are too still to check the fit on (see --validate)"
             )
         lines.append(
             f"{opening}: simulated over {span}, it is off by {miss} rms in a motion of {motion}."
@@ -57,7 +57,7 @@ def _having(estimates: Mapping[str, Estimate], status: str) -> list[str]:
 def _tangles(estimates: Mapping[str, Estimate]) -> list[list[str]]:
     groups: list[set[str]] = []
     for name, one in estimates.items():
-        if one.with_:
+        if one.status == "tangled":
             group = {name, *one.with_}
             touching = [other for other in groups if other & group]
             groups = [x for x in groups if x not in touching] + [group.union(*touching)]
