@@ -5,6 +5,7 @@ batch or on the controller. The hash fuses into the surrounding arithmetic, wher
 runs as a loop of its own on a CPU.
 """
 
+import functools
 import math
 import zlib
 from typing import Any
@@ -35,6 +36,21 @@ def _mix(bits: jax.Array) -> jax.Array:
     return bits ^ (bits >> 16)
 
 
+# These two are traced once for each shape, where a rig may draw dozens of numbers.
+@functools.partial(jax.jit, static_argnums=3)
+def _hashed(seed: Seed, stream: Any, tick: Any, shape: tuple[int, ...]) -> jax.Array:
+    bits = _mix(_mix(seed[0] + stream) + tick.astype(jnp.uint32) * _GOLDEN) ^ seed[1]
+    if shape:
+        bits = bits + jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) * _GOLDEN
+    return _mix(bits)
+
+
+@jax.jit
+def _fraction(bits: jax.Array) -> jax.Array:
+    # 23 bits and half a step are exact in float32, so neither 0 nor 1 ever comes up.
+    return ((bits >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) / 2**23
+
+
 class Random:
     """Each call gives new numbers, and the same calls give the same numbers again."""
 
@@ -45,16 +61,10 @@ class Random:
     def bits(self, shape: tuple[int, ...] = ()) -> jax.Array:
         self._calls += 1
         stream = np.uint32(zlib.crc32(f"{self._purpose} {self._calls}".encode()))
-        tick = jnp.asarray(self._tick).astype(jnp.uint32)
-        bits = _mix(_mix(jnp.asarray(self._seed[0]) + stream) + tick * _GOLDEN) ^ self._seed[1]
-        if shape:
-            bits = bits + jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) * _GOLDEN
-        return _mix(bits)
+        return _hashed(self._seed, stream, self._tick, tuple(shape))
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, shape: tuple[int, ...] = ()) -> jax.Array:
-        # 23 bits and half a step are exact in float32, so neither 0 nor 1 ever comes up.
-        fraction = ((self.bits(shape) >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) / 2**23
-        return low + (high - low) * fraction
+        return low + (high - low) * _fraction(self.bits(shape))
 
     def normal(self, shape: tuple[int, ...] = ()) -> jax.Array:
         return math.sqrt(2) * jax.lax.erf_inv(self.uniform(-1.0, 1.0, shape))
