@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -9,7 +11,10 @@ from toys import Cart, Constant, Park, Scripted, quick_lqg
 import poise
 from poise.core import scoring
 from poise.core.random import episode_seeds
+from poise.evaluation import margins
 from poise.evaluation.statistics import paired_difference, wilson
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 def judge(*controllers, **options):
@@ -134,6 +139,29 @@ def test_the_delay_margin_agrees_with_the_closed_form():
 
     (margin,) = poise.evaluate(Slider(), "pid:kp=5", task=Stay(), episodes=1, margins=True).margins
     assert margin.high == pytest.approx(np.pi / 2 / 5 - 0.005, abs=0.02)
+
+
+@pytest.mark.parametrize("lanes", [32, 128])
+@pytest.mark.parametrize("fickle", [0.0, 0.04])
+def test_a_margin_holds_on_every_episode_though_the_search_runs_only_some(
+    lanes, fickle, monkeypatch
+):
+    """Each episode bears some delay. `fickle` ones also miss at random, whatever the delay."""
+    problem, seeds, ran = poise.Problem(Cart(), Park()), episode_seeds(0, "evaluation", 128), []
+
+    def succeeded(delay, seeds):
+        by_chance = (seeds[1] * np.uint32(1 + 64 * delay)) / 2**32 < fickle
+        return (delay < 0.3 + seeds[0] / 2**32) & ~by_chance
+
+    def run_episodes(plant, controller, seeds):
+        ran.append(len(seeds[0]))
+        return [SimpleNamespace(succeeded=succeeded(plant.rig.delay, seeds))]
+
+    monkeypatch.setattr(margins, "run_episodes", run_episodes)
+    monkeypatch.setattr(margins, "lanes_for", lambda *_: lanes)
+    found = margins.margin(problem, "it", Constant({}), "delay", 0).high
+    assert succeeded(found, seeds).mean() >= 0.95 > succeeded(found + 1 / 32, seeds).mean()
+    assert fickle or sum(ran) <= 2 * 128 + 4 * lanes
 
 
 def test_too_large_an_evaluation_is_refused_with_an_estimate():

@@ -142,6 +142,12 @@ class Problem:
             n for n, x in zip(optical, traced.invars, strict=False) if id(x) not in used
         )
 
+    def detects_for(self, controller: Controller) -> bool:
+        """Whether it reads a detector that can run on one of the rig's own cameras."""
+        rig = self.rig
+        rendered = {name for name, one in rig.detectors.items() if one.camera in rig.sensors}
+        return bool(rendered and rendered - self.ignored_by(controller))
+
     def unit(self, signal: str) -> str:
         """The unit of a measurement, reference or command."""
         if declared := (self.rig.sensors | self.rig.actuators).get(signal):

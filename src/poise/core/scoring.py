@@ -1,6 +1,7 @@
 """A controller's episodes, run in batches and reduced to figures."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from poise.core.compiling import compiled, side_by_side
+from poise.core.compiling import side_by_side
 from poise.core.controller import Controller
 from poise.core.random import Seed
 from poise.core.rollout import episode
@@ -23,6 +24,12 @@ _LANE = "lane"
 _STEPS_A_BATCH = 2**23
 _CAMERA_LANES = 32
 """So few frames stay in a processor's cache."""
+_IN_ORDER = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE",
+    # A step's kernels take microseconds, which is less than handing them to other threads does.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 
 
 class Scores(NamedTuple):
@@ -80,7 +87,7 @@ def score(simulator: Simulator, trace: Trace, seed: Seed, row: Any) -> Scores:
     return Scores(succeeded, trace.failed, jnp.any(trace.diverged), metrics, limits, conditions)
 
 
-@compiled
+@functools.partial(jax.jit, compiler_options=_IN_ORDER)
 def _batch(simulator: Simulator, controller: Controller, seeds: Seed) -> tuple[Scores, Trace]:
     def one(seed: Seed, row: Any) -> tuple[Scores, Trace]:
         trace = episode(simulator, controller, seed, row, _LANE)
@@ -102,16 +109,22 @@ def batches(simulator: Simulator, seeds: Seed, lanes: int) -> Iterator[tuple[Sim
         yield dataclasses.replace(simulator, pool=pool), (first, second)
 
 
+def lanes_for(simulator: Simulator, controller: Controller) -> int:
+    """How many episodes make a batch. Fewer than that take just as long."""
+    lanes = LANES
+    if any(sensor.image for sensor in simulator.rig.sensors.values()):
+        memory = jax.tree.leaves(jax.eval_shape(lambda: controller.reset()))
+        if simulator.detects or any(one.ndim > 2 for one in memory):
+            lanes = _CAMERA_LANES
+    return max(1, min(lanes, _STEPS_A_BATCH // simulator.at_period(controller.period).decisions))
+
+
 def run_episodes(
     simulator: Simulator, controller: Controller, seeds: Seed, lanes: int = LANES
 ) -> tuple[Scores, Trace]:
     """The scores of one episode for each seed, and the first episode's trace."""
+    lanes = min(lanes, lanes_for(simulator, controller))
     simulator = simulator.at_period(controller.period)
-    if any(sensor.image for sensor in simulator.rig.sensors.values()):
-        memory = jax.tree.leaves(jax.eval_shape(lambda: controller.reset()))
-        keeps_frames = any(one.ndim > 2 for one in memory)
-        lanes = min(lanes, _CAMERA_LANES) if keeps_frames or simulator.detects else lanes
-    lanes = max(1, min(lanes, _STEPS_A_BATCH // simulator.decisions))
 
     def run(job: tuple[int, tuple[Simulator, Seed]]) -> tuple[Scores, Trace | None]:
         index, (plant, batch) = job

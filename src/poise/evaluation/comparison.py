@@ -194,6 +194,11 @@ def compare(
         blind = Broken("it is a teacher that needs the simulator's true state, so not on the twin.")
         controllers = {**controllers, **{n: blind for n, c in traced.items() if c.needs_truth}}
         traced = {}
+    # Where it makes no difference, the program without detectors is the one that training compiled.
+    detects = {name: problem.detects_for(one) for name, one in traced.items()}
+
+    def plant(index: int, name: str) -> Simulator:
+        return replace(simulators[index], detects=detects.get(name, True))
 
     def judge(job: tuple[int, str]) -> _Judged:
         index, name = job
@@ -201,7 +206,7 @@ def compare(
         if twin is not None or isinstance(controllers[name], Hosted):
             how = "on the twin" if twin else "plain Python"
             progress(f"{name} in {scenario}: {how}, so one episode at a time")
-        found = _judged(name, controllers[name], scenario, simulators[index], seeds, twin)
+        found = _judged(name, controllers[name], scenario, plant(index, name), seeds, twin)
         return found._replace(trace=None) if index else found
 
     progress(f"Evaluating {', '.join(controllers)} on {episodes:,} episodes a scenario")
@@ -235,5 +240,5 @@ def compare(
     (best, tied), first_miss = _ranking(judged), None
     if best in traced and len(missed := np.flatnonzero(~judged[best][0].succeeded)):
         alone = seeds[0][missed[:1]], seeds[1][missed[:1]]
-        first_miss = run_episodes(simulators[0], traced[best], alone)[1]
+        first_miss = run_episodes(plant(0, best), traced[best], alone)[1]
     return Comparison(results, units, best, tied, found, traces, first_miss, twin is not None)

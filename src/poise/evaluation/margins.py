@@ -1,19 +1,23 @@
 """How much delay or drift a controller survives."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from poise.control.problem import Problem
 from poise.core.controller import Controller
 from poise.core.errors import InputError, unknown
-from poise.core.random import episode_seeds
-from poise.core.scoring import LANES, run_episodes
+from poise.core.random import Seed, episode_seeds
+from poise.core.scoring import LANES, lanes_for, run_episodes
+from poise.core.simulator import Simulator
 from poise.evaluation.scenarios import Suite, plants, scenario, suites_of
 
 SURVIVES = 0.95
 """The share of episodes that must succeed."""
-_HALVINGS = 5
+_STEPS = 32
 _WIDEST_FACTOR = 4.0
 
 
@@ -56,40 +60,80 @@ def deepest(problem: Problem) -> int:
     return max(plants(problem, [longest])[0].depth, problem.simulator.depth)
 
 
-def _furthest(survives: Callable[[float], bool], value_at: Callable[[float], float]) -> float:
-    """The share of the way, from 0 to 1, up to which it survives, by bisection."""
-    good, bad = 0.0, 1.0
-    for _ in range(_HALVINGS):
-        middle = (good + bad) / 2
-        good, bad = (middle, bad) if survives(value_at(middle)) else (good, middle)
-    return 1.0 if bad == 1.0 and survives(value_at(1.0)) else good
+class _Trials:
+    """The same episodes at any value of a parameter, each run at most once."""
+
+    def __init__(
+        self,
+        plant_at: Callable[[float], Simulator],
+        controller: Controller,
+        seeds: Seed,
+        lanes: int,
+    ) -> None:
+        self._plant_at, self._controller, self._seeds = plant_at, controller, seeds
+        self._lanes, self.every = lanes, np.arange(len(seeds[0]))
+        self._successes: dict[float, np.ndarray] = defaultdict(lambda: self.every * np.nan)
+
+    def misses(self, value: float, among: np.ndarray) -> np.ndarray:
+        """The episodes known to miss, once those `among`, and any that fill a batch, have run."""
+        successes = self._successes[value]
+        waiting = np.flatnonzero(np.isnan(successes))
+        wanted = np.isin(waiting, among)
+        count = math.ceil(wanted.sum() / self._lanes) * self._lanes
+        if len(due := waiting[np.argsort(~wanted, stable=True)][:count]):
+            try:
+                plant = self._plant_at(value)
+            except InputError:  # not a possible value
+                return self.every
+            seeds = self._seeds[0][due], self._seeds[1][due]
+            successes[due] = run_episodes(plant, self._controller, seeds)[0].succeeded
+        return np.flatnonzero(successes == 0)
+
+    def survives(self, value: float, among: np.ndarray) -> bool:
+        return len(self.misses(value, among)) <= (1 - SURVIVES) * len(self.every)
+
+
+def _furthest(trials: _Trials, value_at: Callable[[float], float]) -> float | None:
+    """The share of the way, from 0 to 1, at which it survives and a step further does not.
+
+    What misses at one value mostly misses further out too. So the bisection tries only the episodes
+    that missed at its outer end, and its answer is then confirmed on all.
+    """
+    good, bad, suspects = 0, _STEPS, trials.every
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        if trials.survives(value_at(middle / _STEPS), suspects):
+            good = middle
+        else:
+            bad, suspects = middle, trials.misses(value_at(middle / _STEPS), suspects)
+    inwards = (step / _STEPS for step in range(bad if bad == _STEPS else good, -1, -1))
+    return next((x for x in inwards if trials.survives(value_at(x), trials.every)), None)
 
 
 def margin(problem: Problem, label: str, controller: Controller, name: str, seed: int) -> Margin:
     """Search `delay` up to the rig's longest, and any other from a quarter to fourfold."""
     declared = (problem.rig.parameters | problem.task.parameters)[name]
     nominal = {**problem.rig.values, **problem.task.values}[name]
-    seeds, depth = episode_seeds(seed, "evaluation", LANES), deepest(problem)
+    depth, detects = deepest(problem), problem.detects_for(controller)
     first = next(iter(suites_of(problem.task).values()))
     suite = Suite(first.settings, vary="task" if first.vary else False)
 
-    def survives(value: float) -> bool:
-        try:
-            plant = plants(problem, [scenario(problem, suite, {name: value})], depth)[0]
-        except InputError:  # not a possible value
-            return False
-        return run_episodes(plant, controller, seeds)[0].success_rate >= SURVIVES
+    def plant_at(value: float) -> Simulator:
+        plant = plants(problem, [scenario(problem, suite, {name: value})], depth)[0]
+        return replace(plant, detects=detects)
 
-    def end(value_at: Callable[[float], float]) -> tuple[float, bool]:
-        share = _furthest(survives, value_at)
-        return value_at(share), share == 1.0
+    lanes = lanes_for(replace(problem.simulator, detects=detects), controller)
+    trials = _Trials(plant_at, controller, episode_seeds(seed, "evaluation", LANES), lanes)
 
-    if not survives(nominal):
-        return Margin(label, name, declared.unit, nominal, None, None)
-    if name == "delay":
-        low, low_open = nominal, False
-        high, high_open = end(lambda share: nominal + share * (problem.rig.longest_delay - nominal))
-    else:
+    def end(value_at: Callable[[float], float]) -> tuple[float | None, bool]:
+        share = _furthest(trials, value_at)
+        return None if share is None else value_at(share), share == 1.0
+
+    low, low_open, high, high_open = None, False, None, False
+    if name != "delay" and trials.survives(nominal, trials.every):
         low, low_open = end(lambda share: nominal * math.pow(_WIDEST_FACTOR, -share))
         high, high_open = end(lambda share: nominal * math.pow(_WIDEST_FACTOR, share))
+    elif name == "delay" and trials.survives(nominal, trials.every[:1]):  # a batch is enough here
+        high, high_open = end(lambda share: nominal + share * (problem.rig.longest_delay - nominal))
+        low = None if high is None else nominal
     return Margin(label, name, declared.unit, nominal, low, high, low_open, high_open)
