@@ -20,6 +20,7 @@ import poise
 from poise.export.c_source import identifiers
 from poise.export.c_text import comment
 from poise.export.manifest import manifest_text
+from poise.export.onnx_reading import OPERATIONS
 from poise.runtime import BundleError, Fault, SimulatedClock, load, run_loop
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -167,7 +168,8 @@ def test_int8_is_smaller_and_judged_in_closed_loop():
     assert load("int8").manifest["int8"]
 
 
-def test_int8_covers_convolutions_and_an_lstm_and_images_may_be_bytes():
+def test_int8_covers_convolutions_and_an_lstm_and_images_may_be_bytes(monkeypatch):
+    monkeypatch.setattr("poise.api.exporting._judged_int8", lambda *_: None)  # it is untrained
     policy = cnn_with_lstm(poise.Problem(Watched(), task := Watch(duration=1.0)))
     quickly_exported(Watched(), policy, task=task, to="onnx", int8=True, out="int8", episodes=1)
     filters = [
@@ -181,6 +183,13 @@ def test_int8_covers_convolutions_and_an_lstm_and_images_may_be_bytes():
         load("int8").step(speed=0.1, picture=form) for form in (picture, picture / np.float32(255))
     ]
     np.testing.assert_equal(*found)
+
+
+def test_an_int8_model_that_was_judged_as_another_is_refused(monkeypatch):
+    monkeypatch.setattr("poise.api.exporting._judged_int8", lambda *_: None)
+    monkeypatch.setitem(OPERATIONS, "QuantizeLinear", lambda x, scale, zero: 0 * x + zero)
+    with pytest.raises(poise.PoiseError, match="With other rounding"):
+        quickly_exported("pendulum", "pretrained", to="onnx", int8=True, out="int8")
 
 
 def test_an_int8_network_that_is_useless_in_closed_loop_is_refused(monkeypatch):
@@ -239,7 +248,7 @@ def test_nothing_is_overwritten_and_a_full_disk_leaves_no_folder(bundle, monkeyp
 
 def test_without_a_compiler_it_says_that_the_c_was_not_run(cli, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    status, output, _ = cli("export", "maglev", "lqr", "--to", "c", "--out", "out")
+    status, output, _ = cli("export", "maglev", "lqr", "--to=c", "--out=out", "--set=duration=1")
     assert status == 0
     assert "the C itself was not run" in output
     assert "bytes of RAM" in output

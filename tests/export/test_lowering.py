@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import onnxruntime
 import pytest
 from exports import both_targets, needs
 from hypothesis import given, settings
@@ -13,6 +14,8 @@ from jax import lax
 
 import poise
 from poise.export.lowering import lower_step
+from poise.export.onnx_model import onnx_model
+from poise.export.onnx_reading import OPERATIONS, outputs_of
 
 pytestmark = [needs("cc"), pytest.mark.usefixtures("unoptimised")]
 
@@ -120,6 +123,25 @@ def agree(function, shape):
 @pytest.mark.parametrize("name", SMOOTH | JUMPING)
 def test_each_operation(name, shape):
     agree((SMOOTH | JUMPING)[name], shape)
+
+
+def test_every_operation_is_the_same_when_the_model_is_read_back_into_jax():
+    def every(x):
+        return jnp.concatenate([jnp.float32(one(x)).ravel() for one in (SMOOTH | JUMPING).values()])
+
+    x = np.float32(np.random.default_rng(0).uniform(-2.5, 2.5, (3, 2)))
+    size = jax.eval_shape(every, x).shape
+    graph = lower_step(
+        lambda m, given, _: (m, {"y": every(given["x"])}), (), {"x": (3, 2)}, {"y": size}
+    )
+    model = onnx_model(graph)
+    assert {node.op_type for node in model.graph.node} == {
+        n for n in OPERATIONS if "Linear" not in n
+    }
+    inputs, content = {"x": x, "applied.y": np.zeros(size, np.float32)}, model.SerializeToString()
+    expected = onnxruntime.InferenceSession(content).run(None, inputs)[0]
+    found = jax.jit(outputs_of, static_argnums=0)(content, inputs)["y"]
+    assert np.allclose(found, expected, rtol=1e-4, atol=1e-4)
 
 
 @settings(max_examples=14)

@@ -18,7 +18,6 @@ from poise.core.files import require_new_folder, write_folder
 from poise.core.scoring import LANES
 from poise.core.settings import Settings, gather
 from poise.core.units import quantity
-from poise.evaluation.adopting import adopted
 from poise.evaluation.comparison import MAX_EPISODES, Comparison, compare
 from poise.evaluation.margins import margin
 from poise.evaluation.scenarios import Suite, scenario
@@ -29,8 +28,9 @@ from poise.export.counters import require_no_endless_counter
 from poise.export.lowering import lower
 from poise.export.manifest import as_lists, manifest_for, manifest_text
 from poise.export.onnx_model import onnx_model
+from poise.export.onnx_reading import ModelController
 from poise.export.pi import pi_files
-from poise.export.vectors import TOLERANCE, Recording
+from poise.export.vectors import TOLERANCE, Recording, Replay
 from poise.runtime.bundle import MANIFEST, MODEL, Bundle, Exported
 from poise.runtime.loop import Fault
 
@@ -171,11 +171,12 @@ def export(
     else:
         if int8:
             progress("Calibrating int8 in closed loop")
-            content = quantising.quantised(model, manifest, recording)
-            bundle = Bundle(manifest, content)
-            comparison = _judged_int8(problem, made, bundle, episodes, progress)
-            answers = as_lists(bundle.replay(manifest["self_test"]))
+            content = quantising.quantised(model, recording)
+            answers = as_lists(Bundle(manifest, content).replay(manifest["self_test"]))
             manifest["self_test"] |= {"commands": answers, "tolerance": quantising.TOLERANCE}
+            read = ModelController(content, graph.initial, period=made.period)
+            comparison = _judged_int8(problem, made, read, episodes, progress)
+            _require_same_int8(problem, read, Bundle(manifest, content))
         manifest["model_sha256"] = hashlib.sha256(content).hexdigest()
         files = {MODEL: content, **(pi_files(manifest) if to == "pi" else {})}
     files = {**files, MANIFEST: manifest_text(manifest)}
@@ -212,10 +213,22 @@ def _require_parity(exported: Exported, recording: Recording) -> float:
     return error
 
 
+def _require_same_int8(problem: Problem, judged: Controller, bundle: Bundle) -> None:
+    """What JAX made of the model must answer as ONNX Runtime does, or judging it says nothing."""
+    test = bundle.manifest["self_test"]
+    signals = {name: np.float32(values) for name, values in test["signals"].items()}
+    error = bundle.worst_error(Replay(problem, judged).vectors(np.array(test["reset"]), signals))
+    if not error <= test["tolerance"]:
+        raise PoiseError(
+            f"With other rounding the int8 network's commands move by {error:.2g} of full scale, "
+            f"and {test['tolerance']:g} is allowed, so nothing was written. Leave out --int8."
+        )
+
+
 def _judged_int8(
-    problem: Problem, original: Controller, bundle: Bundle, episodes: int, progress: Progress
+    problem: Problem, original: Controller, quantised: Controller, episodes: int, progress: Progress
 ) -> Comparison:
-    entrants = {"float": original, "int8": adopted(problem, lambda: bundle)}
+    entrants = {"float": original, "int8": quantised}
     varied = [scenario(problem, Suite(vary=True), {}, "varied")]
     comparison = compare(problem, entrants, varied, episodes=episodes, seed=0, progress=progress)
     before, after = (result.successes for result in comparison.results)

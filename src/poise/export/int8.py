@@ -2,17 +2,19 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
 
 from poise.core.errors import InputError
+from poise.export.lowering import named_memory
+from poise.export.onnx_reading import model_inputs
 from poise.export.vectors import Recording
-from poise.runtime.bundle import Bundle
 
 TOLERANCE = 0.02
 """Of the self-test: processors round to 8 bits a little differently."""
@@ -33,31 +35,33 @@ def quantisable(model: onnx.ModelProto) -> list[str]:
 class _Calibration(CalibrationDataReader):
     """The model's inputs through recorded episodes: evenly, and wherever a command jumps most."""
 
-    def __init__(self, bundle: Bundle, recording: Recording) -> None:
-        self._inputs = self._each(bundle, recording)
+    def __init__(self, model: onnx.ModelProto, recording: Recording) -> None:
+        self._types = {
+            one.name: onnx.helper.tensor_dtype_to_np_dtype(one.type.tensor_type.elem_type)
+            for one in model.graph.input
+        }
+        self._inputs = self._each(recording)
 
-    def _each(self, bundle: Bundle, recording: Recording) -> Iterator[dict[str, np.ndarray]]:
-        lengths = np.cumsum([len(next(iter(episode.values()))) for episode in recording.episodes])
-        count = max(int(np.searchsorted(lengths, _STEPS)), 3)
-        every, largest = max(lengths[:count][-1] // _SAMPLES, 1), 0.0
-        for episode in recording.episodes[:count]:
-            bundle.reset()
-            for index, row in enumerate(zip(*episode.values(), strict=True)):
-                signals, before = dict(zip(episode, row, strict=True)), bundle.applied
-                inputs, commands = bundle.inputs(signals), bundle.step(**signals)
-                jump = sum(
-                    np.abs(np.subtract(commands[name], before[name])).sum() for name in commands
-                )
+    def _each(self, recording: Recording) -> Iterator[dict[str, np.ndarray]]:
+        lengths = [len(next(iter(episode.values()))) for episode in recording.episodes]
+        count = max(int(np.searchsorted(np.cumsum(lengths), _STEPS)), 3)
+        ticks = np.concatenate([np.arange(length) for length in lengths[:count]])
+        signals = jax.tree.map(lambda *each: np.concatenate(each), *recording.episodes[:count])
+        even, largest = iter(ticks % max(len(ticks) // _SAMPLES, 1) == 0), 0.0
+        for steps in recording.replay.stretches(ticks == 0, signals):
+            inputs = model_inputs(named_memory(steps.memory), steps.signals, steps.applied)
+            moves = [np.abs(x - steps.applied[name]) for name, x in steps.commands.items()]
+            for row, jump in enumerate(np.hstack([x.reshape(len(x), -1) for x in moves]).sum(1)):
                 largest = max(largest * 0.999, jump)
-                if index % every == 0 or jump > 0.8 * largest:
-                    yield inputs
+                if next(even) or jump > 0.8 * largest:
+                    yield {n: np.asarray(inputs[n][row], kind) for n, kind in self._types.items()}
 
     def get_next(self) -> Any:
         return next(self._inputs, None)
 
 
-def quantised(model: onnx.ModelProto, manifest: Mapping[str, Any], recording: Recording) -> bytes:
-    calibration = _Calibration(Bundle(manifest, model.SerializeToString()), recording)
+def quantised(model: onnx.ModelProto, recording: Recording) -> bytes:
+    calibration = _Calibration(model, recording)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +18,14 @@ from poise.core.rig import Rig
 from poise.core.rollout import episode
 from poise.core.scoring import LANES, run_episodes, score
 from poise.core.simulator import Simulator
+from poise.evaluation.margins import deepest
 from poise.export.lowering import limited_step, signals_for
 
 TOLERANCE = 1e-4
 """How far an export's command may be from the simulator's, as a share of the actuator's range."""
 _NUMBERS_KEPT = 2**25
+_STRETCH_STEPS, _STRETCH_NUMBERS = 1_000, 2**21
+"""The most that one call replays. One length for every count means one compilation."""
 
 
 @functools.partial(compiled, static_argnums=0)
@@ -44,13 +49,61 @@ def possible(rig: Rig, signal: str) -> tuple[float, float] | None:
     return float(np.float32(given.low - spare)), float(np.float32(given.high + spare))
 
 
+class Replayed(NamedTuple):
+    """Some steps, with a row for each."""
+
+    memory: Any
+    """As it was before the step."""
+    signals: dict[str, np.ndarray]
+    applied: dict[str, np.ndarray]
+    commands: dict[str, np.ndarray]
+
+
+class Replay:
+    """A controller in open loop, which is told that its own commands were applied."""
+
+    def __init__(self, problem: Problem, controller: Controller) -> None:
+        step, resting = limited_step(problem, controller), problem.simulator.rest.command
+
+        def fresh() -> Any:
+            return jax.tree.map(
+                lambda x: jnp.array(x, jnp.result_type(x)), (controller.reset(), resting)
+            )
+
+        def one(carried: Any, given: Any) -> tuple[Any, Replayed]:
+            reset, signals = given
+            memory, applied = jax.tree.map(functools.partial(jnp.where, reset), fresh(), carried)
+            after, commands = step(memory, signals, applied)
+            return (after, commands), Replayed(memory, signals, applied, commands)
+
+        self._blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(fresh))
+        numbers = sum(x.size for x in jax.tree.leaves(self._blank))
+        numbers += sum(map(math.prod, problem.signals.values()))
+        self._length = int(np.clip(_STRETCH_NUMBERS // numbers, 1, _STRETCH_STEPS))
+        self._stretch = compiled(functools.partial(jax.lax.scan, one))
+
+    def stretches(self, reset: np.ndarray, signals: dict[str, np.ndarray]) -> Iterator[Replayed]:
+        """A few steps at a time, since the memory of each may hold frames."""
+        carried = self._blank
+        for start in range(0, len(reset), self._length):
+            rows = np.arange(start, start + self._length).clip(max=len(reset) - 1)
+            given = reset[rows], {name: values[rows] for name, values in signals.items()}
+            carried, found = self._stretch(carried, given)
+            yield jax.tree.map(lambda x, left=len(reset) - start: np.asarray(x)[:left], found)
+
+    def vectors(self, reset: np.ndarray, signals: dict[str, np.ndarray]) -> dict[str, Any]:
+        parts = [(one.applied, one.commands) for one in self.stretches(reset, signals)]
+        applied, commands = jax.tree.map(lambda *each: np.concatenate(each), *parts)
+        return {"reset": reset, "signals": signals, "applied": applied, "commands": commands}
+
+
 class Recording:
     """A controller's signals in closed loop, in up to 128 episodes with every parameter varied."""
 
     def __init__(self, problem: Problem, controller: Controller) -> None:
         self._problem, self._controller = problem, controller
         simulator = problem.simulator.at_period(controller.period)
-        self.period = simulator.period
+        self.period, self.replay = simulator.period, Replay(problem, controller)
         shapes = signals_for(problem, controller)
         self._numbers = max(sum(int(np.prod(shape)) for shape in shapes.values()), 1)
         seeds = episode_seeds(
@@ -75,7 +128,9 @@ class Recording:
         if len(self._succeeded) == LANES:
             return float(np.mean(self._succeeded))
         seeds = episode_seeds(0, "export", LANES)
-        return run_episodes(self._problem.simulator, self._controller, seeds)[0].success_rate
+        # With the delay lines of the search for a margin, one program serves both.
+        simulator = dataclasses.replace(self._problem.simulator, depth=deepest(self._problem))
+        return run_episodes(simulator, self._controller, seeds)[0].success_rate
 
     def self_test(self) -> dict[str, Any]:
         """A short sequence to travel with the export; shorter still if the signals are images."""
@@ -108,21 +163,4 @@ class Recording:
             stretches.append(stretch | {"": np.arange(length) == 0})
             total += length
         signals = {name: np.concatenate([one[name] for one in stretches]) for name in stretches[0]}
-        reset = signals.pop("")
-        applied, commands = jax.device_get(self._answers(reset, signals))
-        return {"reset": reset, "signals": signals, "applied": applied, "commands": commands}
-
-    def _answers(self, reset: np.ndarray, signals: dict[str, np.ndarray]) -> tuple[Any, Any]:
-        step = limited_step(self._problem, self._controller)
-        fresh = jax.tree.map(
-            jnp.asarray, (self._controller.reset(), self._problem.simulator.rest.command)
-        )
-
-        def one(carried: Any, given: Any) -> tuple[Any, Any]:
-            memory, applied = jax.tree.map(
-                lambda new, old: jnp.where(given[0], new, old), fresh, carried
-            )
-            memory, commands = step(memory, given[1], applied)
-            return (memory, commands), (applied, commands)
-
-        return jax.lax.scan(one, fresh, (reset, signals))[1]
+        return self.replay.vectors(signals.pop(""), signals)
