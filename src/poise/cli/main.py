@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import shlex
 import sys
 from importlib.metadata import version
@@ -268,6 +269,9 @@ def main() -> None:
     # Importing and tracing make many objects and little garbage; collecting as often as Python
     # does by default costs a quarter of the start-up.
     gc.set_threshold(200_000)
+    # The matrices of a design are tiny. OpenBLAS's threads only spin on them, for five times the
+    # processor time. It reads this when NumPy loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = run()
     gc.freeze()
     sys.exit(status)
