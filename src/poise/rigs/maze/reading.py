@@ -14,7 +14,7 @@ from poise.rigs.maze.layout import HOLE, MAX_TILES, OPEN, WALL, Layout, Tile
 MAX_BYTES = 4_000_000
 _TOP_WALL = re.compile(r"\s*[o+.](-+[o+.]){1,}\s*$", re.IGNORECASE)
 _GRID_ROW = re.compile(r"\t*[. sgeo]*#[#. sgeo]*$", re.IGNORECASE)
-_OPEN_WALL = re.compile(r"\s*[o+]((-+| +)[o+]){2,}$", re.IGNORECASE)
+_POSTS = re.compile(r"\s*[o+]((-+| +)[o+]){2,}$", re.IGNORECASE)
 _MARKS = "sge"
 
 
@@ -73,15 +73,29 @@ def _plain(name: str, rows: list[tuple[int, str]]) -> tuple[list[str], list[int]
 
 
 def _grid_rows(lines: list[str]) -> list[int]:
-    """Also those as wide that are mostly wall: a stray mark in the rim does not make a title."""
-    clean = [k for k, line in enumerate(lines) if _GRID_ROW.match(line)]
-    width = len(lines[clean[0]]) if clean else -9
-    spoilt = (
-        k
-        for k, line in enumerate(lines)
-        if abs(len(line) - width) <= 1 and 2 * line.count("#") > len(line.strip())
-    )
-    return sorted({*clean, *spoilt})
+    """The indices of the lines that belong to a plain grid.
+
+    A row with a stray mark counts too, if it is about as wide as the first clean row and mostly
+    wall. Otherwise a mistake in the top or bottom wall would pass for a title, and go unreported.
+    """
+    clean = [index for index, line in enumerate(lines) if _GRID_ROW.match(line)]
+    if not clean:
+        return []
+
+    def is_spoilt_wall(line: str) -> bool:
+        as_wide = abs(len(line) - len(lines[clean[0]])) <= 1
+        return as_wide and line.count("#") > len(line.strip()) / 2
+
+    return sorted({*clean, *(index for index, line in enumerate(lines) if is_spoilt_wall(line))})
+
+
+def _require_closed_walls(name: str, lines: list[str], closed: list[int]) -> None:
+    """Name the line, if a drawing's first or last line of posts is not among the `closed` ones."""
+    posts = [index for index, line in enumerate(lines) if _POSTS.match(line)]
+    for outer in posts[:1] + posts[-1:]:
+        if outer not in closed:
+            reason = "the outer wall is open here. Close it, and mark S and G."
+            raise _refusal(name, outer + 1, reason)
 
 
 def parsed(text: str, name: str) -> Layout:
@@ -89,10 +103,8 @@ def parsed(text: str, name: str) -> Layout:
     lines = [line.rstrip() for line in text.splitlines()]
     tops = [k for k, line in enumerate(lines) if _TOP_WALL.match(line)]
     found = tops or _grid_rows(lines)
-    posts = [k for k, line in enumerate(lines) if len(found) < 2 and _OPEN_WALL.match(line)]
-    for rim in (k for k in posts[:1] + posts[-1:] if k not in tops):
-        raise _refusal(name, rim + 1, "the outer wall is open here. Close it, and mark S and G.")
     if len(found) < 2:
+        _require_closed_walls(name, lines, tops)
         raise poise.InputError(
             f"{name} holds no whole maze. Draw it with # for walls, or as o---o and | with the "
             "outer wall closed."
