@@ -9,9 +9,6 @@ import poise
 from poise.rigs.maze.board import Board
 from poise.rigs.maze.rig import LOOK_AHEAD, ROLLING, next_waypoint
 
-_SLOWEST, _WARY_IN, _BOLD_IN = 0.7, 2.0, 40.0
-"""The share by which an overshoot slows a tracker, and the seconds to become so and to recover."""
-
 
 def board_of(signals: dict[str, Any]) -> Board:
     return Board(*(signals["briefing"][name] for name in Board._fields))
@@ -31,16 +28,30 @@ def calm() -> dict[str, Any]:
     return {"best": jnp.float32(1e9), "wary": jnp.zeros(())}
 
 
-def slowed(memory: dict[str, Any], board: Board, tile: Any, interval: float) -> tuple[Any, Any]:
-    """The memory, and the share by which to slow down because the ball has overshot.
+class Caution(NamedTuple):
+    """How a tracker slows down after the ball has overshot.
 
     On a long straight, a plate that tilts slowly can swing the ball past its door for ever. A
     tracker that takes time to pass faster than it does rolls gently, and has tilt rate to spare.
+    Stored controllers that lack these numbers get the defaults, so those must not change.
     """
+
+    slowest: float = 0.7
+    """The share by which it slows down at most."""
+    wary_in: float = 2.0
+    bold_in: float = 40.0
+    """Seconds to slow down that much, and to recover."""
+
+
+def slowed(
+    memory: dict[str, Any], board: Board, tile: Any, interval: float, caution: tuple[float, ...]
+) -> tuple[Any, Any]:
+    """The memory, and the share by which to slow down."""
+    slowest, wary_in, bold_in = caution
     distance = board.look_up(board.distance, tile).astype(jnp.float32)
-    change = jnp.where(distance > memory["best"] + 1, interval / _WARY_IN, -interval / _BOLD_IN)
+    change = jnp.where(distance > memory["best"] + 1, interval / wary_in, -interval / bold_in)
     wary = jnp.clip(memory["wary"] + change, 0, 1)
-    return memory | {"best": jnp.minimum(memory["best"], distance), "wary": wary}, _SLOWEST * wary
+    return memory | {"best": jnp.minimum(memory["best"], distance), "wary": wary}, slowest * wary
 
 
 class Gains(NamedTuple):
@@ -67,6 +78,7 @@ class MazePd(poise.Controller):
     interval: float = poise.static()
     gravity: Any
     gains: Any
+    caution: tuple[float, ...] = poise.static(default=Caution())
 
     def reset(self) -> Any:
         return blank() | calm()
@@ -79,7 +91,7 @@ class MazePd(poise.Controller):
         second, third = self.gains[0, 3:] + share * (self.gains[1, 3:] - self.gains[0, 3:])
         tile = board.tile_at(board.in_tiles(signals["ball"]))
         tiles, steps = board.ahead(tile, 3)
-        memory, wary = slowed(memory, board, tile, self.interval)
+        memory, wary = slowed(memory, board, tile, self.interval, self.caution)
         haste = 1 + wary * share
         position, speed = position / haste**2, speed / haste
         aim = board.in_metres(tiles[0] + second * steps[1] + third * steps[2])
@@ -112,6 +124,7 @@ class RouteAhead(poise.Features):
     interval: float = poise.static()
     gravity: Any
     top_rate: Any
+    caution: tuple[float, ...] = poise.static(default=Caution())
 
     def reset(self) -> Any:
         return (
@@ -137,7 +150,7 @@ class RouteAhead(poise.Features):
         slope = ROLLING * self.gravity / board.tile
         # On a large board a decision changes the pull only a little, and on a small one a lot.
         sluggish = 1 / (1 + slope * self.top_rate * self.interval)
-        memory, wary = slowed(memory, board, tile, self.interval)
+        memory, wary = slowed(memory, board, tile, self.interval, self.caution)
         haste = 1 + wary * sluggish
         velocity, slope = haste * velocity, haste**2 * slope
         pace = memory["pace"] + 0.15 * (jnp.sum(velocity * steps[0]) - memory["pace"])
