@@ -18,9 +18,24 @@ os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["POISE_TEST_CACHE"]
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 # Tests spend their time compiling, and their workers already fill the cores.
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["XLA_FLAGS"] = (
-    "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
+    "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1 "
+    "--xla_cpu_multi_thread_eigen=false "
+    "--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
 )
+
+LONGEST = ("test_balancer", "test_maze", "test_docs", "test_toy_rigs", "test_training")
+QUICK = ("control", "core", "runtime", "sim")
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would begin with the files that have most tests
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first and the quick folders last, so that the workers finish together."""
+    items.sort(key=lambda item: (item.path.stem not in LONGEST, item.path.parent.name in QUICK))
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +57,12 @@ def unoptimised():
 def no_report(monkeypatch):
     """For tests of training that do not look at its pictures, which are slow to draw."""
     monkeypatch.setattr("poise.views.report.write_report", lambda *given, **named: None)
+
+
+@pytest.fixture
+def short_films(monkeypatch):
+    """For tests that write a report and do not count its animation's frames."""
+    monkeypatch.setattr("poise.views.animation._FRAMES", 4)
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,18 @@ def quickly_exported(*arguments, **options):
         return poise.api.export(*arguments, **options)
 
 
+def made_up_signals(reach):
+    """A context in which an export of pairs of numbers is checked on random ones, up to `reach`.
+    Compiling a large simulator for real ones takes most of such an export's time."""
+
+    def signals(names, *_):
+        generator = np.random.default_rng(0)
+        seen = {name: generator.uniform(-reach, reach, (128, 50, 2)) for name in names}
+        return seen, np.ones((128, 50), bool), np.ones(128, bool)
+
+    return mock.patch("poise.export.vectors._signals", signals)
+
+
 def library_of(folder, name, step, signals, commands, references=(), safe=0):
     """A library without a simulation, for a function that gives zeros for zeros."""
     graph = lower_step(lambda memory, given, _: (memory, step(given)), (), signals, commands)

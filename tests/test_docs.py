@@ -8,9 +8,17 @@ import numpy as np
 import pytest
 
 import poise
+from poise.control.tuning import search_lqg
 
 
-def test_the_tutorial_runs_as_written(root, cli):
+def test_the_tutorial_runs_as_written(root, cli, monkeypatch, short_films):
+    found = []
+
+    def searched_once(problem):  # four of its steps design lqg, for the same rig
+        found[:] = found or search_lqg(problem)
+        return found
+
+    monkeypatch.setattr("poise.control.tuning.search_lqg", searched_once)
     page = (root / "docs/tutorial.md").read_text()
     blocks = re.findall(r"(?:Save this as `(\S+)`:\s+)?```(\w+)\n(.*?)```", page, re.DOTALL)
     assert len(blocks) >= 6

@@ -6,6 +6,8 @@ from toys import Cart, Park
 
 import poise
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 def said(checked, topic):
     return [(found.level, found.text) for found in checked.findings if found.topic == topic]

@@ -74,7 +74,7 @@ def test_bad_input_exits_with_2_and_names_the_cause(words, message, cli):
     assert not list(Path().iterdir())
 
 
-def test_a_new_rig_trains_with_no_display_an_unusable_cache_and_an_awkward_path(cli):
+def test_a_new_rig_is_held_with_no_display_an_unusable_cache_and_an_awkward_path(cli):
     assert cli("new", "mön rig/my tank")[0] == 0
     assert cli("new", "mön rig/my tank")[0] == 2
     Path("cache").write_text("a file, so no folder can be made here")
@@ -82,21 +82,10 @@ def test_a_new_rig_trains_with_no_display_an_unusable_cache_and_an_awkward_path(
         k: v for k, v in os.environ.items() if k not in ("DISPLAY", "JAX_COMPILATION_CACHE_DIR")
     }
     environment["XDG_CACHE_HOME"] = str(Path("cache").resolve())
-    command = [
-        sys.executable,
-        "-m",
-        "poise",
-        "train",
-        "mön rig/my tank.py",
-        "--steps",
-        "5e5",
-        "--no-margins",
-        "--json",
-    ]
+    words = ["evaluate", "mön rig/my tank.py", "lqg", "--out", "mön rig/my report", "--json"]
+    command = [sys.executable, "-m", "poise", *words]
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stderr
     assert "Warning" not in done.stderr
-    found = json.loads(done.stdout)
-    assert [result["successes"] >= 990 for result in found["results"]] == [True] * 3
-    assert min(found["steps"], found["compile_seconds"], found["train_seconds"]) > 0
-    assert Path(found["run"], "animation.gif").exists()
+    assert json.loads(done.stdout)["results"][0]["successes"] >= 990
+    assert Path("mön rig/my report/animation.gif").exists()

@@ -2,9 +2,12 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from toys import Cart, Park, one_episode, quick_lqg
 
 import poise
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 def test_a_steady_load_leaves_no_offset():

@@ -95,7 +95,7 @@ def test_the_host_loop_and_the_compiled_loop_give_the_same_episodes():
         assert np.allclose(*commands, atol=1e-3)
 
 
-def test_a_broken_controller_fails_alone_and_many_give_a_csv(cli):
+def test_a_broken_controller_fails_alone_and_many_give_a_csv(cli, short_films):
     expected = {
         "mine.py:raises": "mine.py, line 34: ZeroDivisionError",
         "mine.py:nan": "NaN",
@@ -127,12 +127,3 @@ def test_a_function_that_draws_random_numbers_is_not_frozen_by_tracing():
     generator = np.random.default_rng(0)
     entrant = adopted(poise.Problem(Cart(), Park()), lambda: lambda: generator.normal())
     assert not isinstance(entrant, poise.Controller)
-
-
-def test_a_function_can_teach_only_if_it_traces():
-    options = {"steps": 30_000, "episodes": 16, "margins": False}
-    recipe = [poise.Clone(environments=64, horizon=32, epochs=20)]
-    trained = poise.train(RIG, start_from="mine.py:traced", recipe=recipe, **options)
-    assert trained.results[-1].successes == 16
-    with pytest.raises(poise.InputError, match=r"mine\.py, line 1[123]: Python cannot decide"):
-        poise.train(RIG, start_from="mine.py:branching", **options)

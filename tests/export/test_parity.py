@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -32,9 +33,12 @@ KINDS = {
 
 
 def controller_for(kind):
-    rig, task = (Watched(), Watch()) if kind == "cnn" else ("maglev", None)
+    rig, task = (Watched(), Watch(duration=8.0)) if kind == "cnn" else ("maglev", None)
     problem = poise.load_problem(rig, task=task, settings=() if task else SHORT)
-    made = cnn_with_lstm(problem) if kind == "cnn" else maker(describe(rig), problem, KINDS[kind])()
+    with mock.patch("poise.evaluation.adopting._PROBE_STEPS", 20):  # they run one by one
+        made = (
+            maker(describe(rig), problem, KINDS[kind])() if KINDS[kind] else cnn_with_lstm(problem)
+        )
     return rig, task, problem, made
 
 

@@ -17,6 +17,8 @@ from poise.core.files import write_folder
 from poise.export.pi import pi_files
 from poise.runtime.hardware import read_hardware
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):

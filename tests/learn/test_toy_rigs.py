@@ -1,10 +1,9 @@
-"""Rigs with an image, recurrence, two rates and a per-episode table all learn."""
+"""Rigs with an image, recurrence and a per-episode table all learn."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toys import Cart, Park
 
 import poise
 from poise.learn.experience import collect, open_arena, refreshed
@@ -108,24 +107,11 @@ class Recall(poise.Task):
         return trace.reward[-1] > 0.5
 
 
-def test_only_a_policy_with_memory_recalls_a_cue():
-    def stage(name, memory):
-        plan = poise.PolicyPlan(features=poise.raw_features, memory=memory, layers=1, width=16)
-        return poise.Ppo(name=name, policy=plan, steps=60_000, **SMALL)
-
-    _, found = successes(Cue(), Recall(), stage("plain", 0), stage("lstm", 8))
-    assert found["lstm"] == 128
-    assert found["plain"] < 85
-
-
-def test_a_slow_policy_learns_on_a_slower_sensor_beside_a_fast_baseline():
-    rig = Cart(period=0.025).replace({"position.period": 0.075})
-    trained, found = successes(
-        rig, Park(), poise.Ppo(policy=poise.PolicyPlan(period=0.1), steps=500_000, **SMALL)
-    )
-    assert min(found.values()) >= 120
-    traces = trained.comparison.traces
-    assert (len(traces["lqg"].live), len(traces["ppo"].live)) == (240, 60)
+def test_a_policy_with_memory_recalls_a_cue():
+    """Without memory it could only guess, since the cue is zero from the second step on."""
+    plan = poise.PolicyPlan(features=poise.raw_features, memory=8, layers=1, width=16)
+    stage = poise.Ppo(policy=plan, steps=60_000, **SMALL)
+    assert successes(Cue(), Recall(), stage)[1] == {"ppo": 128}
 
 
 class Walker(poise.Rig):

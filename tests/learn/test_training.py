@@ -54,6 +54,8 @@ def test_the_folder_says_what_was_run_and_how_it_went(whole):
     assert (whole.run / "rig.py.txt").read_bytes() == RIG.read_bytes()
     assert [result.controller for result in whole.results] == ["lqg", "clone", "tuned"]
     assert 400_000 <= whole.steps < 420_000
+    found = json.loads((whole.run / "results.json").read_text())
+    assert min(found["steps"], found["compile_seconds"], found["train_seconds"]) > 0
     curve = EventAccumulator(str(whole.run)).Reload().Scalars("return")
     assert [e.value for e in curve] == pytest.approx(
         [float(row["return"]) for row in rows(whole.run)]
@@ -79,6 +81,27 @@ def test_a_moved_folder_gives_the_same_results_and_can_be_trained_further(whole)
     more = poise.train(RIG, start_from="élse where", **OPTIONS | {"steps": 50_000})
     assert [result.controller for result in more.results] == ["lqg", "tuned"]
     assert np.array_equal(more.policy.normaliser.factor, whole.policy.normaliser.factor)
+
+
+TEACHERS = """
+def traced(position, target, memory, dt):
+    speed = memory.seen * (position - memory.last) / dt
+    memory.last, memory.seen = position, 1
+    return 6 * (target - position) - 4 * speed
+
+def branching(position):
+    return -1.0 if position > 0 else 1.0
+"""
+
+
+def test_a_function_can_teach_only_if_it_traces():
+    Path("mine.py").write_text(TEACHERS)
+    options = {"steps": 30_000, "episodes": 16, "margins": False}
+    recipe = [poise.Clone(environments=64, horizon=32, epochs=20, validations=1)]
+    trained = poise.train(RIG, start_from="mine.py:traced", recipe=recipe, **options)
+    assert trained.results[-1].successes == 16
+    with pytest.raises(poise.InputError, match=r"mine\.py, line 8: Python cannot decide"):
+        poise.train(RIG, start_from="mine.py:branching", **options)
 
 
 STOPPED = """
@@ -177,6 +200,11 @@ def test_a_damaged_checkpoint_is_named(whole):
 
 
 class Faulty(Cart):
+    """It ticks faster than its sensor, and some episodes diverge."""
+
+    period = 0.025
+    position = poise.Sensor("m", noise=1e-3, period=0.075)
+
     edge: float = poise.parameter(0.97, "m")
     doom: float = poise.parameter(0.0, between=(0, 1))
 
@@ -185,11 +213,13 @@ class Faulty(Cart):
         return self.State(position=state.speed, speed=jnp.where(broken, jnp.nan, force))
 
 
-FROM_SCRATCH = {
-    "task": Park(),
-    "recipe": [poise.Ppo(environments=64, steps=200_000)],
-    "margins": False,
-}
+class Untaught(Park):
+    baselines = {"lqg": lambda problem: poise.lqg(problem, poise.LqgWeights(effort=6))}
+
+
+# The tests below train one stage on one rig, so it is compiled once.
+BRIEF = {"settings": {"scratch.environments": 64, "policy.period": 0.1}, "margins": False}
+FROM_SCRATCH = BRIEF | {"task": Untaught(), "recipe": "scratch", "steps": 200_000}
 
 
 def test_a_few_diverged_episodes_are_counted_and_leave_the_weights_finite():
@@ -208,19 +238,11 @@ def test_widespread_divergence_stops_with_a_diagnosis_and_a_good_checkpoint():
     assert read_arrays(Path("run/checkpoint.safetensors"), "checkpoint")[0]["current"] is not None
 
 
-def test_training_notices_a_teacher_that_cannot_do_the_task():
-    from poise.rigs.pendulum import Pendulum
-
-    class Up(poise.Task):
-        duration = 10
-        upright = poise.Goal("angle", 0.0, within=0.1)
-        starts = {"angle": (2.5, 3.8)}
-        baselines = Park.baselines
-
-    said = []
-    trained = poise.train(
-        Pendulum(), task=Up(), steps=2_500_000, margins=False, progress=said.append
-    )
+def test_a_slow_policy_learns_from_scratch_where_the_fast_teacher_cannot_do_the_task():
+    said, options = [], {"task": Untaught(), "steps": 500_000}
+    trained = poise.train(Faulty(edge=2), progress=said.append, **options, **BRIEF)
     assert any("clone: skipped, since lqg succeeds in" in line for line in said)
     assert (trained.kept, trained.comparison.best) == ("scratch", "scratch")
     assert trained.results[-1].successes >= 950
+    traces = trained.comparison.traces
+    assert (len(traces["lqg"].live), len(traces["scratch"].live)) == (240, 60)

@@ -114,6 +114,7 @@ def test_on_the_twin_the_policy_has_a_fraction_of_the_published_error():
 
 
 @needs("cc")
-def test_the_policy_exports():
+def test_the_policy_exports(monkeypatch):
+    monkeypatch.setattr("poise.export.vectors.LANES", 16)
     exported = quickly_exported("arms", "pretrained", to="c", out="c", settings={"duration": 3})
     assert (exported.checked, exported.success_rate > 0.9) == ("c", True)

@@ -125,6 +125,8 @@ def test_an_export_tells_the_runtime_the_starts_and_the_answer_to_its_probes(pro
 
 def test_the_hailo_folder_has_a_plain_network_and_its_script_runs_on_a_fake_chip(monkeypatch, cli):
     monkeypatch.setattr("poise.export.vectors.Recording.success_rate", lambda self: None)
+    monkeypatch.setattr("poise.export.vectors.LANES", 16)
+    monkeypatch.setattr("poise.api.exporting._PARITY_STEPS", 200)
     exported = quickly_exported("balancer", "pretrained", to="hailo", out="chip", settings=SHORT)
     manifest = json.loads(Path("chip/manifest.json").read_text())
     assert (list(manifest["signals"]), exported.error < 6e-5) == (["image"], True)
@@ -199,7 +201,7 @@ def test_the_twin_and_the_model_agree_on_the_plate_the_ball_and_the_picture(prob
 
 
 @needs_gl
-def test_the_pixel_policy_holds_a_twin_from_ones_own_model_file(problem, cli):
+def test_the_pixel_policy_holds_a_twin_from_ones_own_model_file(problem, cli, short_films):
     text = twin.model(SimpleNamespace(**problem.rig.values))
     Path("mine.xml").write_text(text.replace('mass="0.15"', 'mass="0.25"'))
     words = ["evaluate", "balancer", "pretrained", "--twin", "--episodes", 2, "--set", "duration=3"]

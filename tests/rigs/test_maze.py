@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from exports import needs
-from libraries import quickly_exported
+from libraries import made_up_signals, quickly_exported
 from twins import needs_gl
 
 import poise
@@ -117,7 +117,7 @@ class Erring(poise.Controller):
         return jnp.array([east, time + 0.1]), {"tilt_rates": rates}
 
 
-def test_failures_are_sorted_and_count_at_a_limit_that_grows_with_the_route():
+def test_failures_are_sorted_and_count_at_a_limit_that_grows_with_the_route(short_films):
     Path("m.txt").write_text("#########\n#S.....G#\n#O#######\n#########")
     controllers = {
         "still": Erring(0.0, 0.0),
@@ -165,7 +165,8 @@ def test_an_export_has_the_chosen_maze_built_in(cli):
 def test_the_end_to_end_policy_is_the_same_in_c():
     problem = poise.load_problem("maze", settings={"maze_number": 3, "cells": 4})
     policy = maker(describe("maze"), problem, "pretrained:end-to-end")()
-    recording, graph = Recording(problem, policy), lower(problem, policy)
+    with made_up_signals(3):
+        recording, graph = Recording(problem, policy), lower(problem, policy)
     manifest = manifest_for(
         problem, graph, recording, {"rig": "", "controller": "", "delay_margin": None}
     )

@@ -3,13 +3,12 @@
 import math
 import shutil
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
 from boards import SERVOS, Bench, built_for_host
 from exports import needs
-from libraries import quickly_exported
+from libraries import made_up_signals, quickly_exported
 from twins import needs_gl
 
 import poise
@@ -30,15 +29,8 @@ class Twin(TableTwin):
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory, root):
-    """It is checked on random signals, since compiling the simulator for that takes 10 s."""
     config, out = root / "examples/hardware/maze-board.toml", tmp_path_factory.mktemp("maze")
-
-    def signals(names, *_):
-        generator = np.random.default_rng(0)
-        seen = {name: generator.uniform(-0.1, 0.1, (128, 50, 2)) for name in names}
-        return seen, np.ones((128, 50), bool), np.ones(128, bool)
-
-    with mock.patch("poise.export.vectors._signals", signals):
+    with made_up_signals(0.1):
         return quickly_exported("maze", "astar-pd", to="onnx", out=out, config=config).out
 
 
