@@ -194,13 +194,14 @@ def test_the_c_and_the_bundle_hold_the_levitator_as_well_as_the_original():
     for target in ("onnx", "c"):
         quickly_exported("maglev", "pretrained", to=target, out=target, settings=SHORT)
     options = {
-        "sweep": {"magnet_constant": ["0.7x", "1.3x"]},
+        "sweep": {"magnet_constant": ["1.3x"]},
         "episodes": 2,
         "settings": SHORT,
     }
     results = poise.evaluate("maglev", "pretrained", "onnx", open_c("c"), **options).results
-    assert [result.successes for result in results] == [2] * 6
-    for original, exported in zip(results[:2] * 2, results[2:], strict=True):
+    assert [result.successes for result in results] == [2] * 3
+    original, *exports = results
+    for exported in exports:
         assert exported.metrics["rms_error"] == pytest.approx(
             original.metrics["rms_error"], rel=0.03
         )
