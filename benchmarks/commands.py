@@ -61,11 +61,23 @@ def export(rig, options, **more):
     return Row(f"poise export {rig} pretrained {options} --out out", **more)
 
 
+def demo(rig, steps):
+    return Row(f"poise demo {rig} --headless {{steps}}", {"steps": steps})
+
+
+def on_model(options, size=None):
+    words = f"poise run bundle --hardware hardware/maglev-model.toml --arm {options} --out out"
+    return Row(words, size or {}, needs={"bundle": LEVITATOR})
+
+
 def on_twin(command, rig, size=None):
     words = f"poise {command} --hardware hardware/{rig}-twin.toml --arm --out out"
     return Row(words, size or {}, needs={"bundle": BUNDLES[rig]})
 
 
+LEVITATOR = export("maglev", "--to onnx")
+COIL, LIFT = on_model("--experiment coil"), on_model("--experiment lift")
+DROPS = on_model("--seconds {seconds}", {"seconds": 2})
 BUNDLES = {
     "maze": export("maze", "--config hardware/maze-board.toml --to onnx"),
     "balancer": export("balancer", "--to pi", brief="--set duration=3"),
@@ -79,6 +91,8 @@ ROWS = [
     train("pendulum", 200_000, 200_000, 1000),
     evaluate("pendulum"),
     export("pendulum", "--to arduino"),
+    demo("pendulum", 10_000),
+    Row("poise sweep sweep.toml"),
     check("maglev"),
     Row("poise train maglev"),
     train("maglev", 420_000, 4_200_000),
@@ -86,7 +100,12 @@ ROWS = [
     Row('poise.evaluate("maglev", "pretrained")'),
     export("maglev", "--to c"),
     export("maglev", "--to onnx --int8 --episodes {episodes}", size={"episodes": 100}),
+    demo("maglev", 10_000),
+    DROPS,
+    Row("poise replay bundle log", needs={"bundle": LEVITATOR, "log": DROPS}),
+    Row("poise fit maglev coil lift", needs={"coil": COIL, "lift": LIFT}),
     check("arms"),
+    demo("arms", 1000),
     train("arms", 50_000, 3_800_000, 12),
     evaluate("arms", 100),
     Row(
@@ -97,12 +116,14 @@ ROWS = [
     ),
     export("arms", "--to c"),
     check("maze"),
+    demo("maze", 1000),
     train("maze", 50_000, 2_970_000, 12),
     evaluate("maze", 100),
     BUNDLES["maze"],
     RUNS["maze"],
     on_twin("calibrate bundle", "maze"),
     check("balancer"),
+    demo("balancer", 1000),
     evaluate("balancer", 32),
     BUNDLES["balancer"],
     RUNS["balancer"],

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from poise.core.compiling import side_by_side
+from poise.core.compiling import IN_ORDER, compiled, side_by_side
 from poise.core.controller import Controller
 from poise.core.random import Seed
 from poise.core.rollout import episode
@@ -24,12 +24,6 @@ _LANE = "lane"
 _STEPS_A_BATCH = 2**23
 _CAMERA_LANES = 32
 """So few frames stay in a processor's cache."""
-_IN_ORDER = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE",
-    # A step's kernels take microseconds, which is less than handing them to other threads does.
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-}
 
 
 class Scores(NamedTuple):
@@ -87,7 +81,7 @@ def score(simulator: Simulator, trace: Trace, seed: Seed, row: Any) -> Scores:
     return Scores(succeeded, trace.failed, jnp.any(trace.diverged), metrics, limits, conditions)
 
 
-@functools.partial(jax.jit, compiler_options=_IN_ORDER)
+@functools.partial(compiled, tuning=IN_ORDER)
 def _batch(simulator: Simulator, controller: Controller, seeds: Seed) -> tuple[Scores, Trace]:
     def one(seed: Seed, row: Any) -> tuple[Scores, Trace]:
         trace = episode(simulator, controller, seed, row, _LANE)

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from poise.core.compiling import compiled
+from poise.core.compiling import IN_ORDER, compiled
 from poise.core.layout import Layout, names_of, pack, unpack
 from poise.core.restraints import Restraint, state_layout
 from poise.core.sensing import lateness
@@ -258,8 +258,8 @@ def _followed(model: Model, values: Any, start: Any, lane: Batch, gains: Any, pl
     return jax.lax.scan(row, start, (lane._replace(shifts=None), gains, placed))[1]
 
 
-_filter = compiled(jax.vmap(_filtered, (None, None, None, 0, 0)))
-_follow = compiled(jax.vmap(_followed, (None, None, 0, 0, 0, 0)))
+_filter = compiled(jax.vmap(_filtered, (None, None, None, 0, 0)), IN_ORDER)
+_follow = compiled(jax.vmap(_followed, (None, None, 0, 0, 0, 0)), IN_ORDER)
 
 
 def filtered(model: Model, values: np.ndarray, noise: Noise, starts: Any, batch: Batch) -> Filtered:
