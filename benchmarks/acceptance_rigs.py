@@ -46,7 +46,9 @@ def by_scenario(title, *controllers, **options):
 
 
 def balancer():
-    pixels = held("Balancer, `published`", "pd", PIXELS, TEACHER, DETECTOR)[1]
+    pixels = held("Balancer, `published`", "pd", PIXELS, TEACHER, DETECTOR, "pretrained:published")[
+        1
+    ]
     require(share(pixels) >= 0.97 and pixels.metrics["median_error"] <= 0.002, "pixels held")
 
 

@@ -1,6 +1,6 @@
 """Remake the weights that ship in the package, for the rigs that are named or else for all.
 
-Each file records the command that made it. The balancer's take about an hour.
+Each file records the command that made it. The balancer's take over two hours of processor time.
 """
 
 import shutil
