@@ -58,4 +58,5 @@ def test_all_shipped_weights_name_the_command_that_made_them():
         for name, command in rig["pretrained"].items():
             recipe = name if name in rig["recipes"] else "default"  # one of its stages
             wanted = f"poise train {rig['name']} --recipe {recipe} --seed 0"
-            assert command in (wanted, wanted.replace(" --recipe default", ""))
+            command = command.replace(f" --task {rig['tasks'][0]}", "")
+                assert command in (wanted, wanted.replace(" --recipe default", ""))

@@ -24,11 +24,11 @@ def test_an_excitation_fades_in_on_top_of_the_controller_is_bounded_and_ends():
     assert np.count_nonzero(np.diff(np.sign(added))) > 15
 
 
-def test_the_excitation_of_an_increment_does_not_wander():
-    make_bundle(gains=(0, 0, 0), mode="increment")
+def test_the_excitation_of_an_increment_neither_wanders_nor_is_undone():
+    make_bundle(gains=(0, 0, -1), mode="increment")
     device = Scripted(lambda time: 1e-6 * time)
     run_with(device, experiment="excite", seconds=5)
-    assert np.abs(np.cumsum(device.written)).max() == pytest.approx(0.1)
+    assert np.abs(np.cumsum(device.written))[50:-1] == pytest.approx(0.1)
 
 
 def test_nothing_moves_in_any_experiment_without_arm():

@@ -52,7 +52,9 @@ def _recomputed(controller: Exported, log: Log, episode: Sequence[Stretch]) -> n
     manifest, hosted = controller.manifest, "episode" in episode[0].columns
     cameras = [name for name, one in manifest["signals"].items() if one["image"]]
     seen = [*manifest["signals"], *(x for x in manifest["detectors"] if x in episode[0].columns)]
-    columns = {name: _column(episode, name) for name in (*seen, *manifest["commands"])}
+    columns = {name: _column(episode, name) for name in seen}
+    for name in manifest["commands"]:
+        columns[name] = _column(episode, name + ".told" * (f"{name}.told" in episode[0].columns))
     frames = {name: log.recorded.frames(name) for name in cameras if log.recorded}
     bridge, found = Bridge(manifest["signals"], cameras), []
     controller.reset()

@@ -10,6 +10,8 @@ from poise.identify.predictor import Noise
 JOLT = 5.0
 _SLIGHT = 0.02**2
 """As a share of a reading's variance: an error that is no jolt, however quiet the sensor."""
+_FLOOR = 1e-2
+"""The least noise that the filter assumes, as a share of a reading's roughness."""
 _TINY = 1e-13
 """The least variance, as a share of that of the quantity itself."""
 
@@ -44,7 +46,7 @@ class NoiseTuner:
         self._rough = _roughness(evidence)
         """For each reading, the variance of white noise that would be as rough as it is."""
         self._spreads = _spread(evidence.readings) + self._rough + 1e-24
-        self._least = _TINY * self._spreads + _rounding(evidence) + 1e-2 * self._rough
+        self._least = _TINY * self._spreads + _rounding(evidence) + _FLOOR * self._rough
         self.disturbed = True
         """If not, the model is fitted as a free simulation."""
         self.forget()
@@ -57,7 +59,7 @@ class NoiseTuner:
     @property
     def of_sensors(self) -> np.ndarray:
         """Each reading's variance, without any misfit that the estimate has taken up."""
-        return np.minimum(self.noise.reading, self._rough)
+        return np.minimum(self.noise.reading - _FLOOR * self._rough, self._rough)
 
     @property
     def stirred(self) -> set[str]:

@@ -36,7 +36,8 @@ class Supervisor:
             self._bench.hardware.safety,
             list(self._bench.manifest["signals"]),
         )
-        self._applied = self._wanted = self._bench.safe_commands
+        self._applied = self._wanted = self._told = self._bench.safe_commands
+        self._moving = [name for name, drive in self._bench.drives.items() if drive.reach]
         self._controller: Bundle
         self._row: dict[str, Any] = {}
         self._since, self._awaited = math.inf, ""
@@ -127,6 +128,8 @@ class Supervisor:
             row[name], row[f"{name}.wanted"] = self._applied[name], self._wanted[name]
             if drive.reach:
                 row[f"{name}.target"] = drive.position
+                if self._experiment:
+                    row[f"{name}.told"] = self._told[name]
         row["work"] = self._sitting.time - time
         self._sitting.end_step(row, found=not lost)
 
@@ -166,7 +169,7 @@ class Supervisor:
             return
         if not bench.board:
             self._controller.reset()
-            self._applied, self._bridge = bench.safe_commands, Bridge(self._names, bench.cameras)
+            self._told, self._bridge = bench.safe_commands, Bridge(self._names, bench.cameras)
         elif self._sitting.armed:
             bench.arm()
         self._phase, self._since = "engaged", time
@@ -178,15 +181,14 @@ class Supervisor:
         """Decide on the commands, or else say how the episode has ended."""
         self.engaged_steps += 1
         if self._experiment:
-            moving = [name for name, drive in self._bench.drives.items() if drive.reach]
-            self._offsets = self._excitation.offsets(moving)
+            self._offsets = self._excitation.offsets(self._moving)
         if self._bench.board:
             return None
         if not lost:
             self._since = time
         elif time - self._since > self._safety.bridge + 1e-9:
             return "lost"
-        self._controller.applied = self._applied
+        self._controller.applied = self._told
         self._wanted = self._controller.step(**self._bridge.signals(readings, lost))
         return None
 
@@ -204,6 +206,9 @@ class Supervisor:
             self._applied = bench.write({n: one.homeward() for n, one in bench.drives.items()})
         else:
             self._applied = bench.write(self._stirred(self._wanted))
+        # A controller that counts its own moves would undo an excitation that it knew of at once.
+        hidden = self._offsets.keys() & self._moving if bench.armed and not over else ()
+        self._told = self._applied | {n: self._applied[n] - self._offsets[n] for n in hidden}
 
     def _end_episode(self, outcome: str, time: float) -> None:
         self._bench.safe()

@@ -105,6 +105,8 @@ class Balancer(poise.Rig):
         acceleration_limit=100_000 * STEP,  # any more, and a crank's end outruns a falling ball
     )
 
+    experiments = {"excite": poise.Experiment(size=0.3, dwell=1.0, seconds=120)}
+
     class State(poise.State):
         ball = poise.variable("m", shape=(2,))
         height = poise.variable("m", near=0.116)
