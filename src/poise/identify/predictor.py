@@ -22,6 +22,9 @@ from poise.core.state import wrap
 from poise.identify.evidence import Batch
 from poise.identify.inputs import input_layout
 
+_AFTERMATH = 6
+"""Rows from a jolt on that do not count, since the estimate lags behind such a change."""
+
 
 class Noise(NamedTuple):
     """Variances: of each state's disturbance in a row, of each reading, and of an unknown state."""
@@ -186,7 +189,7 @@ def _hindsight(rows: Any, count: int) -> tuple[Any, Any]:
 
 def _filtered(model: Model, values: Any, noise: Noise, start: Any, lane: Batch) -> Filtered:
     def row(carried: Any, given: Batch) -> tuple[Any, Any]:
-        (state, covariance, slopes), given = carried, given._replace(shifts=lane.shifts)
+        (state, covariance, slopes, calm), given = carried, given._replace(shifts=lane.shifts)
         expected, seen, direct = _linearised(
             lambda x, change: model.expected(values + change, x, given), state, len(values)
         )
@@ -203,7 +206,8 @@ def _filtered(model: Model, values: Any, noise: Noise, start: Any, lane: Batch) 
         huber = surprises**2 * shares * (2 - shares)
         misfit = jnp.sum(jnp.where(there, huber + jnp.log(variances), 0.0))
         misfit += jnp.where(jolted, noise.jolt**2, 0.0)
-        weights *= jnp.sqrt(shares)[:, None]
+        calm = jnp.where(jolted, 0, calm + 1)
+        weights *= jnp.sqrt(shares)[:, None] * (calm >= _AFTERMATH)
         predicted = _product(seen, slopes) + jnp.pad(direct, ((0, 0), (0, len(state))))
         state, slopes = state + _applied(gain, errors), slopes - _product(gain, predicted)
 
@@ -217,11 +221,8 @@ def _filtered(model: Model, values: Any, noise: Noise, start: Any, lane: Batch) 
         # Noise on a stop would push only one way. It is allowed only while the model is far off.
         shaken = ~(resting & jnp.isfinite(noise.jolt)) | jnp.isnan(given.restraint.held)
         covariance = (covariance + covariance.T) / 2 + jnp.diag(shaken * noise.process)
-        carried = (
-            after,
-            covariance,
-            _product(moves, slopes) + jnp.pad(pushed, ((0, 0), (0, len(state)))),
-        )
+        slopes = _product(moves, slopes) + jnp.pad(pushed, ((0, 0), (0, len(state))))
+        carried = after, covariance, slopes, calm
         results = _applied(weights, errors), _product(weights, predicted), gain, weights, state
         return carried, (results, jolted, misfit, moves, seen, resting, shaken)
 
@@ -229,6 +230,7 @@ def _filtered(model: Model, values: Any, noise: Noise, start: Any, lane: Batch) 
         start,
         jnp.diag(noise.unknown),
         jnp.eye(len(start), len(values) + len(start), len(values)),
+        _AFTERMATH,
     )
     _, (results, jolted, misfits, moves, seen, resting, shaken) = jax.lax.scan(
         row, first, lane._replace(shifts=None)

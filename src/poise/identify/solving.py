@@ -88,6 +88,7 @@ class Solver:
         self._rows = [self.evidence.rows_of(group) for group in self._groups]
         new = {x: self.evidence.first_guess(x) for x in windows if x not in self.starts}
         self.starts |= new
+        self._faith = 0.7
         for _ in range(3 if new and self.rounds else 0):  # a poor start would pass for noise
             self.linearise()
             self.recentre(0 * self.point)
@@ -172,9 +173,8 @@ class Solver:
             expected, errors = followed(self.model, values, starts, batch, known.gains)
             if not np.isfinite(expected[self._rows[index][1]]).all():
                 return math.inf
-            return float(
-                np.sum(np.einsum("lrij,lrj->lri", known.weights, np.nan_to_num(errors)) ** 2)
-            )
+            squares = np.einsum("lrij,lrj->lri", known.weights, np.nan_to_num(errors)) ** 2
+            return float(squares.sum())
 
         with np.errstate(all="ignore"):
             return sum(self._each_batch(point, one))
@@ -200,6 +200,12 @@ class Solver:
             if gain > 0:
                 self.point, self._damping = tried, max(self._damping / 10, 1e-12)
                 return float(gain)
+            if not self.evidence.rig.continuous and math.isfinite(gain):
+                # Its own `step` may have impacts, which the least change sets off or not. The
+                # slopes are then a better guide than the sum, so follow them ever more warily.
+                self._faith *= 0.9
+                self.point = point + self._faith * (tried - point)
+                return float(self._faith * step @ pull)
             self._damping = min(max(self._damping * 20, 1e-5), 1e3)
         return 0.0
 
@@ -217,7 +223,7 @@ class Solver:
         for _ in range(rounds):
             linear, point = self.linearise(), self.point
             gain, slack = self._step(), 0.5 + 2e-4 * linear.readings
-            self.settled = (
+            quiet = (
                 self.rounds > _TRUSTING + 1
                 and gain < 0.1 * slack
                 and abs(before - linear.misfit) < slack
@@ -227,7 +233,8 @@ class Solver:
             self.tuner.retune(linear.scores, linear.jolts / linear.readings, wary=wary)
             self.recentre(self.point - point)
             self.rounds, before = self.rounds + 1, linear.misfit
-            if self.settled:
+            self.settled = quiet and self._damping < 1  # if not, no step would work
+            if quiet:
                 break
         self.linearise()
 
