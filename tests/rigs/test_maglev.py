@@ -59,4 +59,4 @@ def test_all_shipped_weights_name_the_command_that_made_them():
             recipe = name if name in rig["recipes"] else "default"  # one of its stages
             wanted = f"poise train {rig['name']} --recipe {recipe} --seed 0"
             command = command.replace(f" --task {rig['tasks'][0]}", "")
-                assert command in (wanted, wanted.replace(" --recipe default", ""))
+            assert command in (wanted, wanted.replace(" --recipe default", ""))
