@@ -66,8 +66,10 @@ def test_a_delay_typed_in_milliseconds_is_a_problem():
     assert "Are the delays in seconds?" in text
 
 
-def test_too_coarse_a_step_is_a_problem():
+def test_too_coarse_a_step_is_a_problem_and_an_unset_parameter_is_none():
     class Stiff(Cart):
+        unset = poise.parameter(None, "m")
+
         def derivative(self, state, force):
             return self.State(position=state.speed, speed=70 * (force - state.speed))
 

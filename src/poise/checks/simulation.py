@@ -72,6 +72,7 @@ def check_parameters(problem: Problem) -> Iterator[Finding]:
         name: one
         for name, one in (base.rig.parameters | base.task.parameters).items()
         if not one.static
+        and values[name] is not None
         and (
             name in base.ranges
             or ("." not in name and name not in Rig.parameters | Task.parameters)
