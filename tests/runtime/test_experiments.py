@@ -31,6 +31,14 @@ def test_the_excitation_of_an_increment_neither_wanders_nor_is_undone():
     assert np.abs(np.cumsum(device.written))[50:-1] == pytest.approx(0.1)
 
 
+def test_on_a_simulated_clock_an_excitation_that_never_engages_ends():
+    make_bundle(period=1.0, bench={"starts": {"gap": [5, 6]}})
+    ran = run_with(
+        Scripted(np.sin), tables="[experiments.excite]\nseconds = 4", experiment="excite"
+    )
+    assert (ran.steps, ran.engaged_steps) == (100, 0)
+
+
 def test_nothing_moves_in_any_experiment_without_arm():
     make_bundle(bench=BENCH)
     device = Scripted(np.sin)

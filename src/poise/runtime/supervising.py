@@ -65,6 +65,8 @@ class Supervisor:
         period = bench.board.period if bench.board else self._sitting.period
         size, seconds, self._dwell = experiment.filled(self._sitting.period)
         self._most_engaged = round(seconds / period)
+        if self._sitting.clock.simulated and self._seconds == math.inf:
+            self._seconds = 10 * seconds + 60  # in case it never engages
         if bench.board:
             seen = {name: bench.manifest["signals"][name]["seen"] for name in bench.references}
             self._sizes = {
