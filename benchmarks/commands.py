@@ -174,7 +174,7 @@ def main():
     parser.add_argument("--full", action="store_true", help="the commands' own sizes")
     given = parser.parse_args()
     wanted = [words.split() for words in given.only] or [[]]
-    chosen = [x for x in ROWS if any(all(w in x.command for w in words) for words in wanted)]
+    chosen = [x for x in ROWS if any(set(words) <= set(x.command.split()) for words in wanted)]
     if not chosen:
         parser.error("no row has those words")
     machine()
